@@ -1,8 +1,12 @@
 """Seeded random cases. `pytest tests/test_properties.py --cases N --seed S` is the long mode."""
 
+import itertools
+from functools import partial
+
 import numpy as np
 import pytest
 from blas_model import families_of, make_case
+from numpy.lib.stride_tricks import as_strided
 from support import (
     BLAS_DTYPES,
     EMULATED,
@@ -34,6 +38,13 @@ def random_sizes(rng, volume=LARGEST_VOLUME):
             return sizes
 
 
+def with_any_unused_strides(rng, x):
+    """No step is taken along a dimension of 1, so its stride may be anything."""
+    choices = [0, x.itemsize, -x.itemsize, 7 * x.itemsize, *x.strides]
+    strides = [s if n != 1 else pick(rng, choices) for n, s in zip(x.shape, x.strides, strict=True)]
+    return as_strided(x.view(f"V{x.itemsize}"), x.shape, strides).view(x.dtype)
+
+
 def place(rng, values, *, writable=False):
     """As users bring it: any layout, and now and then misaligned, byte-swapped or broadcast."""
     chance = rng.random()
@@ -41,6 +52,7 @@ def place(rng, values, *, writable=False):
         values = values.astype(values.dtype.newbyteorder())
     layout = pick(rng, ["C", "C", "F"]) if rng.random() < 0.5 else pick(rng, LAYOUTS)
     placed = Placed(values, layout, rng.random() < 0.5, misalign=int(0.03 < chance < 0.06))
+    placed.array = with_any_unused_strides(rng, placed.array)
     if chance > 0.96 and values.size and not writable:
         placed.array = np.broadcast_to(
             placed.array.take([0], rng.integers(values.ndim)), values.shape
@@ -49,10 +61,11 @@ def place(rng, values, *, writable=False):
 
 
 def random_shapes(rng):
-    batch = [int(n) for n in rng.integers(1, 6, pick(rng, [0, 0, 0, 1, 2]))]
+    batch = [int(n) for n in rng.integers(1, 6, pick(rng, [0, 0, 0, 1, 2, 3]))]
     m, n, k = random_sizes(rng, LARGEST_VOLUME // np.prod(batch))
-    a_shape = pick(rng, [(*batch, m, k)] * 6 + [(m, k), (k,)])
-    b_shape = pick(rng, [(*batch, k, n)] * 4 + [(k, n), (k, n), (k,)])
+    a_batch, b_batch = ([x if rng.random() < 0.8 else 1 for x in batch] for _ in "ab")
+    a_shape = pick(rng, [(*a_batch, m, k)] * 6 + [(m, k), (k,)])
+    b_shape = pick(rng, [(*b_batch, k, n)] * 4 + [(k, n), (k, n), (k,)])
     return a_shape, b_shape
 
 
@@ -94,6 +107,62 @@ def test_bits_do_not_depend_on_threads(backend, blocks, rng, cases):
         a, b = (place(rng, normal(rng, shape, dtype)).array for shape in (a_shape, b_shape))
         results = {pysme.matmul(a, b, threads=threads).tobytes() for threads in (1, 2, 5)}
         assert len(results) == 1, describe(a, b)
+
+
+def long_operands(axis, few, k, layout, length, fill):
+    m, n = (length, few) if axis == 0 else (few, length)
+    return [Placed(fill(shape), layout).array for shape in [(m, k), (k, n)]]
+
+
+def test_bits_do_not_depend_on_threads_one_past_a_block(backend, blocks, rng):
+    """The last block is then one row or column, whose strides no longer tell its layout."""
+    for layout, axis, dtype in itertools.product(LAYOUTS, (0, 1), ("f", "D", "e", bfloat16)):
+        options = {"dtype": np.float32} if dtype in ("e", bfloat16) else {}
+        few, k = pick(rng, [1, 1, 1, 5]), int(rng.integers(60, 90))
+        operands = partial(long_operands, axis, few, k, layout)
+        longest = LARGEST_VOLUME // k // (15 if EMULATED or blocks == "small-blocks" else 1)
+        plan = pysme.explain(*operands(longest, partial(np.zeros, dtype=dtype)), **options)
+        block = plan.blocks[1 if plan.route == "gemv" else axis]
+        length = min(block * max(longest // block, 1), longest) + 1
+        a, b = operands(length, lambda shape, dtype=dtype: rng.random(shape, "f").astype(dtype))
+        results = {pysme.matmul(a, b, threads=x, **options).tobytes() for x in (1, 2, 5, 5)}
+        assert len(results) == 1, describe(a, b)
+
+
+def test_out_may_be_an_operand(backend, blocks, rng, cases):
+    for _ in range(cases // 8):
+        dtype, batch = pick(rng, KERNEL_DTYPES), pick(rng, [(), (), (3,), (2, 2)])
+        side = int(rng.integers(1, (LARGEST_VOLUME / 4) ** (1 / 3)))
+        shape = pick(rng, [(*batch, side, side), (*batch, side, side), (side,)])
+        x = place(rng, whole_numbers(rng, shape, dtype), writable=True).array
+        y = whole_numbers(rng, (side, side), dtype)
+        views = [x, x[::-1], x.swapaxes(-1, -min(2, x.ndim))]
+        a, b = pick(rng, [(x, y), (x, y), (y, x), (x, x if x.ndim > 1 else y)])
+        expected, out = exact(a, b, dtype), pick(rng, [x, x, *views])
+        right = pysme.pack(b) if b is y and rng.random() < 0.3 else b
+        assert pysme.matmul(a, right, out, dtype=dtype) is out
+        assert_equal(out.astype(dtype), expected, describe(a, b, out))
+
+
+def test_a_blas_result_may_be_or_view_an_operand(backend, blocks, rng, cases):
+    for _ in range(cases // 2):
+        dtype, order = pick(rng, BLAS_DTYPES), pick(rng, [2, 4, 45, 70])
+        family, count = pick(rng, families_of(dtype)), pick(rng, [1, 1, 3, order])
+        side = int(rng.integers(2))
+        m, n = (count, order) if side else (order, count)
+        case = make_case(rng, family, dtype, m, n, order, side=side)
+        shapes = {name: x.shape for name, x in case.arrays.items()}
+        memory = np.require(normal(rng, (order, order), dtype) / order, None, pick(rng, "CF"))
+        memory += np.eye(order)
+        arrays = {
+            name: with_any_unused_strides(rng, pick(rng, [memory, memory.T])[:rows, :columns])
+            for name, (rows, columns) in shapes.items()
+        }
+        expected = case.routine(**{name: x.copy() for name, x in arrays.items()}, **case.scalars)
+        result = case.routine(**arrays, **case.scalars, **{f"overwrite_{case.output}": 1})
+        assert result is arrays[case.output]
+        note = f"{case} {describe(*arrays.values())}"
+        assert abs(result - expected).max() <= 8 * order * np.finfo(dtype).eps, note
 
 
 def test_out_may_overlap_an_operand(backend, blocks, rng, cases):

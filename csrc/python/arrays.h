@@ -83,6 +83,8 @@ inline pysme_matrix transposed(pysme_matrix m) {
 struct Matrix {
     int64_t rows, columns;
     pysme_matrix data;
+    // Carried along, because the strides of a single row or column cannot tell.
+    bool is_transposed = false;
 
     explicit Matrix(PyArrayObject *array) {
         const int dimensions = PyArray_NDIM(array);
@@ -96,6 +98,7 @@ struct Matrix {
     void transpose() {
         std::swap(rows, columns);
         data = transposed(data);
+        is_transposed = !is_transposed;
     }
 };
 

@@ -107,7 +107,8 @@ class Call {
         // A result that overlaps an input is computed on the side.
         py::object aside;
         for (int i = 0; i < input_count && !aside; i++)
-            if (may_overlap(as_array(inputs[i]), as_array(result))) aside = move_aside();
+            if (may_overlap(as_array(inputs[i]), as_array(result)))
+                aside = move_aside(c.is_transposed);
         if (!run(routine, product, threads)) throw py::error_already_set();
         if (aside &&
             retaking_gil([&] { return PyArray_CopyInto(as_array(result), as_array(aside)); }) < 0)
@@ -141,12 +142,11 @@ class Call {
         return checked(array);
     }
 
-    py::object move_aside() {
+    py::object move_aside(bool is_transposed) {
         py::object copy =
             checked(retaking_gil([&] { return PyArray_NewCopy(as_array(result), NPY_KEEPORDER); }));
-        const pysme_matrix original = Matrix(as_array(result)).data;
         pysme_matrix moved = Matrix(as_array(copy)).data;
-        if (product.c.row_stride != original.row_stride) moved = transposed(moved);
+        if (is_transposed) moved = transposed(moved);
         product.c.data = moved.data;
         product.c.row_stride = moved.row_stride;
         product.c.column_stride = moved.column_stride;

@@ -52,9 +52,14 @@ inline int matmul_loop(PyArrayMethod_Context *context, char *const *data, const 
 }
 
 inline py::object make_ufunc() {
-    return checked(PyUFunc_FromFuncAndDataAndSignature(nullptr, nullptr, nullptr, 0, 2, 1,
-                                                       PyUFunc_None, "matmul", nullptr, 0,
-                                                       "(n?,k),(k,m?)->(n?,m?)"));
+    py::object ufunc = checked(
+        PyUFunc_FromFuncAndDataAndSignature(nullptr, nullptr, nullptr, 0, 2, 1, PyUFunc_None,
+                                            "matmul", nullptr, 0, "(n?,k),(k,m?)->(n?,m?)"));
+    // By default NumPy takes an output that is exactly an input to be safe, as it is elementwise.
+    reinterpret_cast<PyUFuncObject *>(ufunc.ptr())->op_flags[2] =
+        NPY_ITER_WRITEONLY | NPY_ITER_UPDATEIFCOPY | NPY_ITER_ALIGNED | NPY_ITER_ALLOCATE |
+        NPY_ITER_NO_BROADCAST | NPY_ITER_NO_SUBTYPE;
+    return ufunc;
 }
 
 inline void add_loop(py::handle ufunc, py::handle a, py::handle b, py::handle c) {
