@@ -118,12 +118,12 @@ def test_bits_do_not_depend_on_threads_one_past_a_block(backend, blocks, rng):
     """The last block is then one row or column, whose strides no longer tell its layout."""
     for layout, axis, dtype in itertools.product(LAYOUTS, (0, 1), ("f", "D", "e", bfloat16)):
         options = {"dtype": np.float32} if dtype in ("e", bfloat16) else {}
-        few, k = pick(rng, [1, 1, 1, 5]), int(rng.integers(60, 90))
+        few, k = pick(rng, [1, 1, 1, 5]), int(rng.integers(100, 170))
         operands = partial(long_operands, axis, few, k, layout)
         longest = LARGEST_VOLUME // k // (15 if EMULATED or blocks == "small-blocks" else 1)
         plan = pysme.explain(*operands(longest, partial(np.zeros, dtype=dtype)), **options)
         block = plan.blocks[1 if plan.route == "gemv" else axis]
-        length = min(block * max(longest // block, 1), longest) + 1
+        length = min(block, longest) + 1
         a, b = operands(length, lambda shape, dtype=dtype: rng.random(shape, "f").astype(dtype))
         results = {pysme.matmul(a, b, threads=x, **options).tobytes() for x in (1, 2, 5, 5)}
         assert len(results) == 1, describe(a, b)
