@@ -1,42 +1,68 @@
 # make run       pysme beside NumPy on this machine
-# make test      everything: linters, Zig tests, pytest, and pytest under emulation
+# make quick     builds only BACKENDS and TYPES, and runs the tests in ARGS on them
+# make test      linters, Zig tests, pytest, and SME2 under emulation
+# make test-all  also packaging, safety checks, the macOS audit and every emulated profile
 # make bench     the whole benchmark suite; ARGS go to `pysme bench`
 # make profile   the SME profiler; try ARGS=--help
 # make format    rewrites the sources as the linters want them
 
-PYTHON ?= python3
 BIN := .venv/bin
 ZIG := $(BIN)/python -m ziglang
+ZIG_SOURCES := build.zig zsrc bench scripts
 C_SOURCES := $(shell find csrc bench tests -name '*.c' -o -name '*.h' -o -name '*.cpp')
-NATIVE_SOURCES := build.zig setup.py $(shell find csrc zsrc -type f)
-PYTEST := -m pytest -q -n 2
+NATIVE_SOURCES := build.zig setup.py scripts/trim_exports.zig $(shell find csrc zsrc -type f)
+PYTEST := -m pytest -q -n 2 --dist worksteal
+# Set if there is no .venv, or if an unsuitable Python made it.
+NEW_VENV := $(shell scripts/find-python $(BIN)/python >/dev/null 2>&1 || echo new-venv)
 
 # Zig first compiles its own build runner: optimising that would take two minutes.
 export ZIG_DEBUG_CMD = 1
 
-.PHONY: run test lint test-native test-safe test-emulated bench profile format
+.PHONY: run quick test test-all lint test-native test-emulated test-slow test-safe test-profiles
+.PHONY: bench profile format new-venv
 
 run: .venv/built
-	$(BIN)/python -m pysme bench
+	$(BIN)/python -m pysme bench --threads 1 10
 
-test: lint test-native test-safe test-emulated
+BACKENDS ?= portable
+TYPES ?= f32
+QUICK_TESTS = $(PYTEST) -m "not host and not slow" $(or $(ARGS),tests/test_properties.py tests/test_routes.py)
+QUICK_FLAGS = -Dbackends=$(BACKENDS) -Dtypes=$(TYPES)
+
+# An Arm backend runs under emulation, unless the host has it.
+quick:
+	@test -e .venv/ready || $(MAKE) .venv/ready
+	@if echo $(BACKENDS) | grep -qE 'sme2|neon' && ! $(BIN)/python -m pysme info --json | grep -q '"backend": "$(BACKENDS)"'; \
+	then _PYSME_ZIG_FLAGS="$(QUICK_FLAGS)" scripts/test-emulated m4 $(QUICK_TESTS); \
+	else scripts/with-build quick "$(QUICK_FLAGS)" $(QUICK_TESTS); fi
+
+test: lint test-native test-emulated
+
+test-all: test test-slow test-safe test-profiles
 
 lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(ZIG) fmt --check build.zig zsrc bench
+	$(ZIG) fmt --check $(ZIG_SOURCES)
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 
 test-native: .venv/built .venv/ready
 	$(ZIG) build test install ladder test-programs
-	$(BIN)/python $(PYTEST)
-
-test-safe: .venv/built .venv/ready
-	scripts/with-safety-checks $(PYTEST) -m "not host"
+	$(BIN)/python $(PYTEST) -m "not slow"
 
 test-emulated: .venv/built .venv/ready
-	scripts/test-emulated $(PYTEST)
+	scripts/test-emulated m4 $(PYTEST) -m brief
+
+test-slow: .venv/built .venv/ready
+	$(BIN)/python $(PYTEST) -m slow
+
+test-safe: .venv/built .venv/ready
+	scripts/with-build safe "test --release=safe" $(PYTEST) -m "not host"
+
+test-profiles: .venv/built .venv/ready
+	scripts/test-emulated "m5 svl128 svl2048 neon" $(PYTEST) -m brief
+	scripts/test-emulated m4 $(PYTEST) -m "not brief"
 
 bench: .venv/built .venv/ready
 	$(BIN)/python -m pysme bench $(or $(ARGS),--group all)
@@ -47,11 +73,11 @@ profile: .venv/built .venv/ready
 format: .venv/ready
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	$(ZIG) fmt build.zig zsrc bench
+	$(ZIG) fmt $(ZIG_SOURCES)
 	@$(BIN)/clang-format -i $(C_SOURCES)
 
-.venv/created: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/created: pyproject.toml $(NEW_VENV)
+	$(if $(NEW_VENV),@python=$$(scripts/find-python $(PYTHON)) && "$$python" -m venv --clear .venv)
 	$(BIN)/pip install -q -U 'setuptools>=77' 'pybind11>=2.13' 'numpy>=2' ziglang==0.17.1
 	touch $@
 

@@ -1,41 +1,13 @@
 //! zig build              libpysme, libpysme_blas and their headers
 //! zig build test         the Zig tests
 //! zig build run -- ...   the native benchmark
-//! zig build --help       lists the other steps
+//! zig build --help       lists the other steps, and the options that build fewer kernels
 //!
 //! The build is optimised for speed unless --release=safe asks for Zig's safety checks and C's
 //! undefined-behaviour checks. Only kernels are compiled for more than the baseline CPU.
 const std = @import("std");
+const catalog = @import("zsrc/catalog.zig");
 const Build = std.Build;
-
-/// One instruction set, and the element types that it has kernels for.
-const Isa = struct {
-    name: []const u8,
-    folder: []const u8,
-    arch: ?std.Target.Cpu.Arch,
-    features: []const []const u8 = &.{},
-    types: []const []const u8 = &.{ "f32", "f64", "c64", "c128", "f16", "bf16", "i8", "i16", "i32", "i64" },
-};
-
-const avx2 = [_][]const u8{ "avx2", "fma", "f16c", "bmi", "bmi2" };
-const avx512 = avx2 ++ [_][]const u8{ "avx512f", "avx512bw", "avx512dq", "avx512vl" };
-
-// SVE is never enabled: Apple's cores have it only in streaming mode.
-const isas = [_]Isa{
-    .{ .name = "sme2", .folder = "sme2", .arch = .aarch64, .features = &.{"sme2"}, .types = &.{ "f32", "c64", "f16", "bf16", "i8" } },
-    .{ .name = "sme2_f64f64", .folder = "sme2", .arch = .aarch64, .features = &.{ "sme2", "sme_f64f64" }, .types = &.{ "f64", "c128" } },
-    .{ .name = "sme2_f16f16", .folder = "sme2", .arch = .aarch64, .features = &.{ "sme2", "sme_f16f16" }, .types = &.{"f16_sum16"} },
-    .{ .name = "neon", .folder = "neon", .arch = .aarch64 },
-    .{ .name = "neon_dotprod", .folder = "neon", .arch = .aarch64, .features = &.{"dotprod"}, .types = &.{"i8"} },
-    .{ .name = "neon_bf16", .folder = "neon", .arch = .aarch64, .features = &.{"bf16"}, .types = &.{"bf16"} },
-    .{ .name = "neon_fp16", .folder = "neon", .arch = .aarch64, .features = &.{"fullfp16"}, .types = &.{"f16_sum16"} },
-    .{ .name = "avx512", .folder = "avx512", .arch = .x86_64, .features = &avx512 },
-    .{ .name = "avx512_vnni", .folder = "avx512", .arch = .x86_64, .features = &(avx512 ++ [_][]const u8{"avx512vnni"}), .types = &.{"i8"} },
-    .{ .name = "avx512_bf16", .folder = "avx512", .arch = .x86_64, .features = &(avx512 ++ [_][]const u8{"avx512bf16"}), .types = &.{"bf16"} },
-    .{ .name = "avx2", .folder = "avx2", .arch = .x86_64, .features = &avx2 },
-    .{ .name = "avx2_vnni", .folder = "avx2", .arch = .x86_64, .features = &(avx2 ++ [_][]const u8{"avxvnni"}), .types = &.{"i8"} },
-    .{ .name = "portable", .folder = "portable", .arch = null },
-};
 
 const Rung = struct { file: []const u8, type: []const u8, features: []const []const u8 = &.{}, arm_only: bool = true };
 
@@ -47,11 +19,6 @@ const rungs = [_]Rung{
     .{ .file = "neon", .type = "f32" },
     .{ .file = "neon_f16", .type = "f16", .features = &.{"fullfp16"} },
 };
-
-/// Types that are packed into, and multiplied on, the vector tiles of another type.
-const borrowed_tiles = std.StaticStringMap([]const u8).initComptime(.{
-    .{ "c64", "f32" }, .{ "c128", "f64" }, .{ "f16", "f32" }, .{ "bf16", "f32" },
-});
 
 // Contraction is off so that the source alone decides what is fused, and so what the bits are.
 const c_flags = [_][]const u8{ "-std=c23", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", "-fno-strict-aliasing" };
@@ -65,6 +32,7 @@ const Config = struct {
     target: Build.ResolvedTarget,
     optimize: std.lang.Optimize,
     strip: bool,
+    selection: catalog.Selection,
 
     fn module(config: Config, root: ?[]const u8, features: []const []const u8) *Build.Module {
         const b = config.b;
@@ -99,17 +67,19 @@ const Config = struct {
         return config.b.addObject(.{ .name = name, .root_module = root });
     }
 
-    fn kernel(config: Config, isa: Isa, type_name: []const u8) *Build.Step.Compile {
+    fn kernel(config: Config, row: catalog.Row, variant: catalog.Variant) *Build.Step.Compile {
         const b = config.b;
-        const body = if (std.mem.eql(u8, isa.folder, "sme2")) "sme2" else "simd";
-        const name = b.fmt("{s}_{s}", .{ isa.name, type_name });
-        const result = config.object(name, b.fmt("csrc/kernels/{s}/kernel.c", .{body}), isa.features);
-        const lender = if (std.mem.eql(u8, isa.name, isa.folder)) borrowed_tiles.get(type_name) else null;
+        const prefix = if (row.extension) |e| b.fmt("{t}_{s}", .{ row.backend, e.name }) else @tagName(row.backend);
+        const more: []const []const u8 = if (row.extension) |e| &.{e.compiler_feature} else &.{};
+        const features = std.mem.concat(b.allocator, []const u8, &.{ row.backend.compilerFeatures(), more }) catch @panic("OOM");
+        const source = if (row.backend == .sme2) "csrc/kernels/sme2/kernel.c" else "csrc/kernels/simd/kernel.c";
+        const result = config.object(b.fmt("{s}_{t}", .{ prefix, variant }), source, features);
+        const lender = if (row.extension == null) variant.lender() else null;
         const root = result.root_module;
-        root.addIncludePath(b.path(b.fmt("csrc/kernels/{s}", .{isa.folder})));
-        root.addCMacro(b.fmt("TYPE_{s}", .{type_name}), "1");
-        root.addCMacro("KERNEL_NAME", b.fmt("pysme_kernel_{s}", .{name}));
-        root.addCMacro("TILES_NAME", b.fmt("pysme_tiles_{s}_{s}", .{ isa.name, lender orelse type_name }));
+        root.addIncludePath(b.path(b.fmt("csrc/kernels/{t}", .{row.backend})));
+        root.addCMacro(b.fmt("TYPE_{t}", .{variant}), "1");
+        root.addCMacro("KERNEL_NAME", b.fmt("pysme_kernel_{s}", .{result.name}));
+        root.addCMacro("TILES_NAME", b.fmt("pysme_tiles_{s}_{t}", .{ prefix, lender orelse variant }));
         if (lender == null) root.addCMacro("DEFINES_TILES", "1");
         return result;
     }
@@ -120,10 +90,14 @@ const Config = struct {
         const objects = b.step("objects", "Install each kernel's object file, to inspect its code");
         const arch = config.target.result.cpu.arch;
         const result = config.module("zsrc/root.zig", &.{});
-        for (isas) |isa| {
-            if ((isa.arch orelse arch) != arch) continue;
-            for (isa.types) |type_name| {
-                const compiled = config.kernel(isa, type_name);
+        const options = b.addOptions();
+        options.addOption([]const u8, "backends", config.selection.backends);
+        options.addOption([]const u8, "types", config.selection.types);
+        result.addOptions("options", options);
+        for (catalog.rows) |row| {
+            for (row.variants) |variant| {
+                if (!config.selection.hasBackend(row.backend) or !config.selection.hasVariant(variant)) continue;
+                const compiled = config.kernel(row, variant);
                 result.addObject(compiled);
                 objects.dependOn(&b.addInstallFile(compiled.getEmittedBin(), b.fmt("objects/{s}.o", .{compiled.name})).step);
             }
@@ -158,6 +132,15 @@ const Config = struct {
         library.headerpad_max_install_names = true;
         return library;
     }
+
+    fn installLibrary(config: Config, library: *Build.Step.Compile) *Build.Step {
+        const b = config.b;
+        if (config.target.result.os.tag != .macos) return &b.addInstallArtifact(library, .{}).step;
+        const trim = b.addRunArtifact(hostProgram(b, "trim_exports", "scripts/trim_exports.zig"));
+        trim.addFileArg(library.getEmittedBin());
+        const name = b.fmt("lib{s}.dylib", .{library.name});
+        return &b.addInstallLibFile(trim.addOutputFileArg(name), name).step;
+    }
 };
 
 /// The host's architecture and system, but the oldest CPU and system release that are supported.
@@ -172,28 +155,62 @@ fn defaultTarget(host: std.Target) std.Target.Query {
     };
 }
 
+/// A list of an enum's names, with commas between them.
+fn listOption(b: *Build, comptime Names: type, name: []const u8, description: []const u8) []const u8 {
+    const list = std.ascii.allocLowerString(b.allocator, b.option([]const u8, name, description) orelse "") catch @panic("OOM");
+    var words = std.mem.tokenizeScalar(u8, list, ',');
+    while (words.next()) |word| {
+        if (std.meta.stringToEnum(Names, word) == null) std.process.fatal("-D{s}: zsrc/catalog.zig has no '{s}'", .{ name, word });
+    }
+    return list;
+}
+
+fn hostProgram(b: *Build, name: []const u8, source: []const u8) *Build.Step.Compile {
+    return b.addExecutable(.{ .name = name, .root_module = b.createModule(.{ .root_source_file = b.path(source), .target = b.graph.host }) });
+}
+
+/// Compiles only if the Zig structs and enums are laid out as the C headers' are.
+fn layoutCheck(config: Config) *Build.Step {
+    const b = config.b;
+    const printer = hostProgram(b, "layout_check", "zsrc/layout_check.zig");
+    const assertions = config.module(null, &.{});
+    assertions.addCSourceFile(.{ .file = b.addRunArtifact(printer).captureStdOut(.{ .basename = "layout.c" }), .flags = &c_flags });
+    const compiled = b.addObject(.{ .name = "layout", .root_module = assertions });
+    _ = compiled.getEmittedBin();
+    return &compiled.step;
+}
+
 pub fn build(b: *Build) void {
+    const target = b.standardTargetOptions(.{ .default_target = defaultTarget(b.graph.host.result) });
     const config: Config = .{
         .b = b,
-        .target = b.standardTargetOptions(.{ .default_target = defaultTarget(b.graph.host.result) }),
+        .target = target,
+        .selection = .{
+            .arch = target.result.cpu.arch,
+            .backends = listOption(b, catalog.Backend, "backends", "Build only these, such as avx2,portable"),
+            .types = listOption(b, catalog.Variant, "types", "Build only these, such as f32,f64"),
+        },
         .optimize = if (b.graph.release_mode == .safe) .safe else .fast,
         .strip = !(b.option(bool, "symbols", "Keep symbols and debug information") orelse false),
     };
     const core = config.core();
     const library = config.sharedLibrary("pysme", core);
-    b.step("library", "Install libpysme alone").dependOn(&b.addInstallArtifact(library, .{}).step);
+    const install_library = config.installLibrary(library);
+    b.step("library", "Install libpysme alone").dependOn(install_library);
 
     // Linked as a file, because linkLibrary would leave a path into the build cache in the result.
     const blas = config.module("zsrc/blas.zig", &.{});
     blas.addObjectFile(library.getEmittedBin());
     blas.addRPathSpecial(if (config.target.result.os.tag == .macos) "@loader_path" else "$ORIGIN");
-    b.installArtifact(library);
-    b.installArtifact(config.sharedLibrary("pysme_blas", blas));
+    b.getInstallStep().dependOn(install_library);
+    b.getInstallStep().dependOn(config.installLibrary(config.sharedLibrary("pysme_blas", blas)));
     b.installFile("csrc/include/pysme.h", "include/pysme.h");
     b.installFile("csrc/include/pysme_blas.h", "include/pysme_blas.h");
 
     const tests = b.addTest(.{ .root_module = core });
-    b.step("test", "Run the Zig tests").dependOn(&b.addRunArtifact(tests).step);
+    const test_step = b.step("test", "Run the Zig tests");
+    test_step.dependOn(&b.addRunArtifact(tests).step);
+    test_step.dependOn(layoutCheck(config));
     const programs = b.step("test-programs", "Install the programs that pytest runs");
     if (config.target.result.cpu.arch == .aarch64) {
         const caller = config.module(null, &.{"sme2"});
@@ -202,6 +219,11 @@ pub fn build(b: *Build) void {
         caller.addRPathSpecial(if (config.target.result.os.tag == .macos) "@loader_path/../lib" else "$ORIGIN/../lib");
         programs.dependOn(&b.addInstallArtifact(b.addExecutable(.{ .name = "sme_caller", .root_module = caller }), .{}).step);
         programs.dependOn(&b.addInstallArtifact(tests, .{}).step);
+        if (config.target.result.os.tag == .linux) {
+            const witness = config.module(null, &.{"sme2"});
+            witness.addCSourceFile(.{ .file = b.path("tests/native/signal_witness.c"), .flags = &c_flags });
+            programs.dependOn(config.installLibrary(config.sharedLibrary("signal_witness", witness)));
+        }
     }
 
     const ladder = b.addExecutable(.{ .name = "ladder", .root_module = config.withRungs("bench/ladder/main.zig", core) });

@@ -59,7 +59,8 @@ core = Pybind11Extension(
     depends=[str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("csrc/[ip]*/*.h"))],
     include_dirs=["csrc/include", numpy.get_include()],
     cxx_std=17,
-    extra_compile_args=["-O2", "-g0", "-DNDEBUG"],
+    # Static destructors refer to __dso_handle, on which Apple's linker has failed beside Zig's.
+    extra_compile_args=["-O2", "-g0", "-DNDEBUG", *["-fno-c++-static-destructors"] * IS_MACOS],
     extra_link_args=["-Wl,-rpath,@loader_path" if IS_MACOS else "-Wl,-rpath,$ORIGIN"],
 )
 

@@ -1,4 +1,4 @@
-"""Operands as NumPy arrays."""
+"""Operands as NumPy arrays that a kernel can read."""
 
 from typing import Any
 
@@ -7,29 +7,76 @@ from numpy.typing import NDArray
 
 from pysme import _core
 
+#: PyTorch notes a negation or a conjugation in a flag, which DLPack does not carry.
+_LAZY_FLAGS = {"is_neg": "resolve_neg", "is_conj": "resolve_conj"}
+
 
 class _Export:
     """Passes a tensor on through DLPack, with bfloat16 disguised as uint16 for NumPy's sake."""
 
     def __init__(self, tensor: Any) -> None:
         self._tensor = tensor
-        self.is_bfloat16 = False
+        self.has_happened = self.is_bfloat16 = self.lacks_memory = False
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self._tensor.__dlpack__(**options)
+        self.has_happened = True
+        self.lacks_memory = _core.lacks_memory(capsule)
         self.is_bfloat16 = _core.disguise_bfloat16(capsule)
         return capsule
 
 
-def as_array(value: Any) -> NDArray[Any]:
-    """Without a copy, if the value offers its memory through DLPack or the buffer protocol."""
-    array: NDArray[Any]
-    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
-        array = np.asanyarray(value)
-    else:
-        array = np.from_dlpack(export := _Export(value))
-        if export.is_bfloat16:
-            import ml_dtypes
+def is_tensor(value: object) -> bool:
+    return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
 
-            array = array.view(ml_dtypes.bfloat16)
+
+def as_array(value: Any, is_written: bool = False) -> NDArray[Any]:
+    """Without a copy, if the value offers its memory through DLPack or the buffer protocol."""
+    if not is_tensor(value):
+        return np.asarray(value)
+    for flag, resolve in _LAZY_FLAGS.items():
+        if hasattr(value, flag) and getattr(value, flag)():
+            if is_written:
+                raise ValueError(f"cannot write to a tensor whose {flag}(): pass its {resolve}()")
+            value = getattr(value, resolve)()
+
+    export = _Export(value)
+    try:
+        array: NDArray[Any] = np.from_dlpack(export)
+    except (BufferError, RuntimeError) as error:
+        if not export.has_happened:
+            raise
+        raise TypeError(f"NumPy cannot hold this tensor, so convert it first: {error}") from error
+    if export.lacks_memory and array.size:
+        raise ValueError("this tensor has no memory of its own: pass its clone()")
+    if export.is_bfloat16:
+        import ml_dtypes
+
+        array = array.view(ml_dtypes.bfloat16)
     return array
+
+
+def is_ready(x: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    """By number, since two dtypes may be equal and yet not the same."""
+    return x.dtype.num == dtype.num and x.dtype.isnative and x.flags.aligned
+
+
+def _without_repeats(x: NDArray[Any]) -> NDArray[Any]:
+    return x[(*(slice(None if stride else 1) for stride in x.strides), ...)]
+
+
+def converted(x: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A copy only if one is needed, and then one that broadcasts wherever ``x`` does."""
+    if is_ready(x, dtype):
+        return x
+    copy = _without_repeats(x).astype(dtype).view(dtype)
+    return copy if copy.shape == x.shape else np.broadcast_to(copy, x.shape)
+
+
+def strides_of_copy(x: NDArray[Any], dtype: np.dtype[Any]) -> list[int]:
+    """Those that ``converted`` would give, without the memory."""
+    strides, step = [0] * x.ndim, dtype.itemsize
+    for axis in sorted(range(x.ndim), key=lambda axis: (abs(x.strides[axis]), -axis)):
+        if x.strides[axis]:
+            strides[axis], step = step, step * x.shape[axis]
+    return strides

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from pysme._loops import TYPE_NAMES
 from pysme._machine import info
-from pysme._request import Prepacked, prepare
+from pysme._request import Prepacked, Request
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ def explain(
     route    numpy
     reason   no kernel for bool @ bool
     """
-    request = prepare(a, b, out, dtype, threads, accumulate, keywords)
+    request = Request(a, b, out, dtype, threads, accumulate, keywords)
     if request.why_numpy:
         return Explanation("numpy", "numpy", reason=request.why_numpy)
-    plan = request.submit(only_plan=True)
+    plan = request.plan()
     if plan is None:
         return Explanation(info()["backend"], "scale", reason="the result is empty")
     backend, kernel, route, workers, blocks, tile, scratch_bytes, sum_type = plan

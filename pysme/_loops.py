@@ -1,78 +1,99 @@
 """The dtypes that have kernels, and the choice of one for a call."""
 
 import functools
-import os
-import threading
 from typing import Any, TypeAlias
 
 import numpy as np
-
-from pysme import _core
+from numpy.typing import DTypeLike
 
 DType: TypeAlias = np.dtype[Any]
-Signature: TypeAlias = tuple[DType, DType, DType]
+#: The dtypes in which a kernel takes a and b, and gives the result.
+Loop: TypeAlias = tuple[DType, DType, DType]
 
 #: In the order of ``pysme_type``.
 TYPE_NAMES = (
     *("float32", "float64", "complex64", "complex128", "float16", "bfloat16"),
     *("int8", "uint8", "int16", "int32", "int64"),
 )
-
-ufunc = _core.make_ufunc()
-_registered: set[tuple[int, ...]] = set()
-_registering = threading.Lock()
-os.register_at_fork(
-    before=_registering.acquire,
-    after_in_parent=_registering.release,
-    after_in_child=_registering.release,
-)
+_NUMBERS_WITH_KERNELS = frozenset(np.dtype(char).num for char in "efdFDbBhHiIlLqQ")
 
 
 def _is_bfloat16(dtype: DType) -> bool:
     return dtype.type.__name__ == "bfloat16" and dtype.itemsize == 2
 
 
+def _is_half(dtype: DType) -> bool:
+    return dtype.type is np.float16 or _is_bfloat16(dtype)
+
+
 def has_kernel(dtype: DType) -> bool:
-    return (dtype.num < 24 and dtype.char in "efdFDbBhHiIlLqQ") or _is_bfloat16(dtype)
+    return dtype.num in _NUMBERS_WITH_KERNELS or _is_bfloat16(dtype)
 
 
 def is_byte(dtype: DType) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 1
 
 
-def _takes_unconverted(a: DType, b: DType, result: DType) -> bool:
-    if is_byte(a) and is_byte(b):
-        return result.kind in "iu" and result.itemsize <= 4
-    return a == b and (a == np.float16 or _is_bfloat16(a)) and result == np.float32
-
-
-def _register(signature: Signature) -> Signature:
-    key = tuple(dtype.num for dtype in signature)
-    with _registering:
-        if key not in _registered:
-            _core.add_loop(ufunc, *signature)
-            _registered.add(key)
-    return signature
-
-
 def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-@functools.lru_cache(maxsize=1024)
-def choose(a: DType, b: DType, wanted: DType | None, casting: Any) -> Signature | None:
-    """The loop for these operands and this ``dtype=``, or None to leave the call to NumPy.
+def check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"Cannot cast {name} from {source} to {target} under the rule {casting!r}")
+
+
+def _takes_unconverted(a: DType, b: DType, result: DType) -> bool:
+    if is_byte(a) and is_byte(b):
+        return result.kind in "iu" and result.itemsize <= 4
+    return a.type is b.type and _is_half(a) and result.type is np.float32
+
+
+def for_signature(
+    a: DType, b: DType, out: DType | None, signature: Any, casting: Any
+) -> Loop | None:
+    """The loop for these dtypes, or None to leave the call to NumPy.
 
     NumPy decides the result's dtype, and raises its own errors. Where a kernel gives that result
     from the operands as they are, they are not converted first.
     """
-    if wanted is not None and _is_bfloat16(wanted):
-        result = wanted
-    else:
-        signature: Any = (None, None, wanted)
-        *_, result = np.matmul.resolve_dtypes((a, b, None), signature=signature, casting=casting)
+    *_, result = np.matmul.resolve_dtypes((a, b, out), signature=signature, casting=casting)
     if not has_kernel(result):
         return None
-    if _takes_unconverted(native(a), native(b), result):
-        return _register((native(a), native(b), result))
-    return _register((result, result, result))
+    if _takes_unconverted(a, b, result):
+        return native(a), native(b), result
+    return result, result, result
+
+
+# Typed, because dtypes that are equal may still differ: long and long long, and on a Mac, float64
+# and long double.
+@functools.lru_cache(maxsize=1024, typed=True)
+def for_dtype(
+    a: DType, b: DType, out: DType | None, wanted: DType | None, casting: Any
+) -> Loop | None:
+    if wanted is None or not _is_bfloat16(wanted):
+        return for_signature(a, b, out, (None, None, wanted), casting)
+    # NumPy has no such loop of its own.
+    check_cast("a", a, wanted, casting)
+    check_cast("b", b, wanted, casting)
+    check_cast("the result", wanted, wanted if out is None else out, casting)
+    return wanted, wanted, wanted
+
+
+def allows_f16_sums(accumulate: DTypeLike | None, operand: DType, result: DType) -> bool:
+    """Only a float16 product has a choice. Any other may name what it sums in anyway."""
+    if accumulate is None:
+        return False
+    wanted = native(np.dtype(accumulate))
+    if wanted == result == np.float16:
+        return True
+    usual = np.dtype(np.float32 if _is_half(operand) else np.int32 if is_byte(operand) else operand)
+    # Integers wrap alike in a sum of either sign, and in one only as wide as the result.
+    are_integers = wanted.kind in "iu" and result.kind in "iu"
+    wraps_alike = are_integers and wanted.itemsize in (usual.itemsize, result.itemsize)
+    if wanted != usual and not wraps_alike:
+        raise ValueError(
+            f"accumulate={wanted} is not possible for a {result} result, which sums in {usual}: "
+            "only a float16 product has a choice, between float32 and float16"
+        )
+    return False

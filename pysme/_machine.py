@@ -3,6 +3,7 @@
 import json
 import operator
 import os
+import sys
 import threading
 from typing import Any, SupportsIndex
 
@@ -17,12 +18,15 @@ def info() -> dict[str, Any]:
     """Describe this machine and the backend in use.
 
     ``backends`` are those that can run here, fastest first, and ``unavailable`` gives the CPU
-    features that each of the others lacks. ``svl_bits`` and ``sme_units`` are 0 without SME.
+    features that each of the others lacks (under Rosetta, an arm64 Python).
+    ``svl_bits`` and ``sme_units`` are 0 without SME.
 
     >>> info()["backend"] in info()["backends"]
     True
     """
     found = json.loads(_core.describe())
+    if "rosetta" in found["features"]:
+        found["missing"] |= {name: ["an arm64 Python"] for name in ("sme2", "neon")}
     backends = [name for name, missing in found["missing"].items() if not missing]
     return {
         "version": _core.version(),
@@ -88,8 +92,19 @@ def _note_main_thread() -> None:
     _core.set_main_thread(threading.main_thread().ident or 0)
 
 
-if _problem := _core.environment_error():
-    raise ValueError(_problem.decode(errors="replace").strip())
+def environment_problem() -> str:
+    return _core.environment_error().decode(errors="replace").strip()
+
+
+def _is_starting_the_command() -> bool:
+    """Python imports this package before the command can run, and so before it could catch."""
+    if sys.argv[:1] == ["-m"]:
+        return sys.orig_argv[-len(sys.argv)].endswith("pysme")
+    return [os.path.basename(program) for program in sys.argv[:1]] == ["pysme"]
+
+
+if environment_problem() and not _is_starting_the_command():
+    raise ValueError(environment_problem())
 threadpoolctl.register(_Controller)
 _note_main_thread()
 os.register_at_fork(after_in_child=_note_main_thread)

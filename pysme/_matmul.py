@@ -1,13 +1,12 @@
-"""``pysme.matmul``: a native short path for plain matrices, in front of the general function."""
+"""``pysme.matmul``: a native short path for plain arrays, in front of the general function."""
 
 import inspect
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from pysme import _core
-from pysme._request import Prepacked, prepare
+from pysme._request import Prepacked, Request
 
 
 def matmul(
@@ -32,11 +31,7 @@ def matmul(
     >>> matmul(x, x), matmul(x, x, dtype=np.int32)
     (np.int8(32), np.int32(20000))
     """
-    request = prepare(a, b, out, dtype, threads, accumulate, keywords)
-    if request.why_numpy:
-        return np.matmul(*request.operands, **request.keywords)
-    result = request.submit(only_plan=False)
-    return out if hasattr(out, "__dlpack__") else result
+    return Request(a, b, out, dtype, threads, accumulate, keywords).run()
 
 
 _SIGNATURE = "matmul(a, b, /, out=None, *, dtype=None, threads=None, accumulate=None, **keywords)"

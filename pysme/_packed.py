@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pysme import _core, _loops
-from pysme._arrays import as_array
+from pysme._arrays import as_array, converted
 from pysme._matmul import matmul
-from pysme._request import Prepacked, allows_f16_sums
+from pysme._request import Prepacked
 
 
 @final
@@ -30,8 +30,9 @@ class PackedMatrix(Prepacked):
         wanted = _loops.native(matrix.dtype if dtype is None else np.dtype(dtype))
         if not _loops.has_kernel(wanted):
             raise TypeError(f"pysme has no kernel for {wanted}, so it cannot be packed")
-        matrix = np.require(matrix.astype(wanted, casting="same_kind", copy=False), None, "A")
-        f16_sums = allows_f16_sums(accumulate, wanted)
+        _loops.check_cast("b", matrix.dtype, wanted, "same_kind")
+        matrix = converted(matrix, wanted)
+        f16_sums = _loops.allows_f16_sums(accumulate, wanted, wanted)
         state = {
             "_panels": _core.Panels(matrix, f16_sums),
             "_stand_in": np.broadcast_to(np.zeros((), wanted), matrix.shape),

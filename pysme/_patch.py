@@ -1,5 +1,6 @@
 """Routing NumPy's own ``@`` through pysme."""
 
+import os
 import threading
 from contextlib import AbstractContextManager
 
@@ -10,6 +11,10 @@ from pysme import _core
 _NUMPY_MATMUL = np._core.multiarray.matmul  # type: ignore[attr-defined]
 _lock = threading.RLock()
 _depth = 0
+# A child would otherwise inherit the lock from a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 class _Patch(AbstractContextManager[None]):

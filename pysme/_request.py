@@ -1,12 +1,12 @@
-"""The arguments of ``matmul`` and ``explain``, checked and matched to a loop."""
+"""A call of ``matmul`` or ``explain`` that the native short path does not take."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pysme import _core, _loops
-from pysme._arrays import as_array
+from pysme import _core, _keywords, _loops
+from pysme._arrays import as_array, converted, is_ready, is_tensor, strides_of_copy
 from pysme._machine import thread_ceiling
 
 
@@ -15,101 +15,183 @@ class Prepacked:
 
     __slots__ = ("_allows_f16_sums", "_panels", "_stand_in")
     _panels: _core.Panels
-    #: The matrix's shape and dtype, without its memory, for NumPy to check the call against.
+    #: The matrix's shape and dtype, without its values. No other code may see it.
     _stand_in: NDArray[Any]
     _allows_f16_sums: bool
 
 
-class Request(NamedTuple):
-    operands: tuple[Any, Any]
-    keywords: dict[str, Any]
-    threads: int = 0
-    allow_f16_sums: bool = False
-    panels: _core.Panels | None = None
-    #: Set if the call goes to numpy.matmul instead.
-    why_numpy: str | None = None
-
-    def submit(self, *, only_plan: bool) -> Any:
-        return _core.call_ufunc(_loops.ufunc, *self[:5], only_plan)
-
-
-def allows_f16_sums(accumulate: DTypeLike | None, result: _loops.DType) -> bool:
-    if accumulate is None:
-        return False
-    wanted = np.dtype(accumulate)
-    usual = np.dtype(np.float32) if result.kind in "fV" and result.itemsize == 2 else result
-    if wanted == usual or (wanted == result == np.float16):
-        return bool(wanted == np.float16)
-    raise ValueError(
-        f"accumulate={wanted} is not possible for a {result} result: "
-        "only a float16 product has a choice, between float32 and float16"
-    )
-
-
-def _overrides_ufuncs(value: object) -> bool:
-    default = np.ndarray.__array_ufunc__
-    return getattr(type(value), "__array_ufunc__", default) is not default
-
-
-def _match_packed(given: Any, b: Prepacked) -> NDArray[Any]:
-    a, dtype = as_array(given), b._stand_in.dtype
-    if isinstance(given, list | tuple):
-        # A list has no dtype of its own to disagree with.
-        if np.can_cast(a.dtype, dtype, "same_kind") or (a.dtype.kind in "iu" and dtype.kind == "u"):
-            return np.asarray(given, dtype)
-    elif _loops.native(a.dtype) == dtype or (_loops.is_byte(a.dtype) and _loops.is_byte(dtype)):
-        return a
+def _left_of_packed(given: Any, dtype: _loops.DType) -> NDArray[Any]:
+    a = as_array(given)
+    if not isinstance(given, list | tuple):
+        if _loops.native(a.dtype) == dtype or (_loops.is_byte(a.dtype) and _loops.is_byte(dtype)):
+            return a if _loops.has_kernel(a.dtype) else converted(a, dtype)
+    # A list has no dtype of its own to disagree with. Only Python's integers are checked for range.
+    elif a.dtype.kind in "iu" and dtype.kind in "iu":
+        return np.asarray(a.tolist(), dtype).reshape(a.shape)
+    elif np.can_cast(a.dtype, dtype, "same_kind"):
+        return converted(a, dtype)
     raise TypeError(f"a is {a.dtype} but the packed matrix is {dtype}: convert a, or pack again")
 
 
-def _check_packed_call(
-    b: Prepacked, loop: _loops.Signature | None, keywords: dict[str, Any]
-) -> None:
-    dtype = b._stand_in.dtype
-    if loop is None or loop[1] != dtype or (b._allows_f16_sums and loop[2] != dtype):
-        raise TypeError(f"that dtype= is not a result that this packed {dtype} matrix can give")
-    axes = keywords.get("axes")
-    if isinstance(axes, list) and len(axes) > 1 and [axis % 2 for axis in axes[1]] != [0, 1]:
-        raise ValueError("axes= cannot transpose a packed matrix")
+def _may_overlap(x: NDArray[Any], y: NDArray[Any]) -> bool:
+    # The least effort already tells most interleaved views from overlapping ones.
+    effort: Any = 1
+    return np.may_share_memory(x, y, effort)
 
 
-def prepare(
-    a: Any,
-    b: Any,
-    out: Any,
-    dtype: DTypeLike | None,
-    threads: int | None,
-    accumulate: DTypeLike | None,
-    keywords: dict[str, Any],
-) -> Request:
-    ceiling = 0 if threads is None else thread_ceiling(threads)
-    if isinstance(a, Prepacked):
-        raise TypeError("a packed matrix can only be the right operand")
-    if out is not None:
-        keywords["out"] = out
-    for_numpy = keywords if dtype is None else {**keywords, "dtype": dtype}
+class Request:
+    """Checks the arguments and chooses a loop. Nothing is converted or written until ``run``."""
 
-    packed = b if isinstance(b, Prepacked) else None
-    if packed is not None:
-        a, b = _match_packed(a, packed), packed._stand_in
-    elif any(map(_overrides_ufuncs, (a, b, *(out if isinstance(out, tuple) else (out,))))):
-        return Request((a, b), for_numpy, why_numpy="an operand has its own __array_ufunc__")
-    elif "signature" in keywords:
-        return Request((a, b), for_numpy, why_numpy="signature= names one of NumPy's loops")
-    else:
-        a, b = as_array(a), as_array(b)
+    #: Set if the call goes to numpy.matmul instead.
+    why_numpy: str | None = None
 
-    wanted = None if dtype is None else np.dtype(dtype)
-    loop = _loops.choose(a.dtype, b.dtype, wanted, keywords.get("casting", "same_kind"))
-    if packed is not None:
-        _check_packed_call(packed, loop, keywords)
-    if loop is None:
-        return Request((a, b), for_numpy, why_numpy=f"no kernel for {a.dtype} @ {b.dtype}")
+    def __init__(
+        self,
+        a: Any,
+        b: Any,
+        out: Any,
+        dtype: DTypeLike | None,
+        threads: int | None,
+        accumulate: DTypeLike | None,
+        keywords: dict[str, Any],
+    ) -> None:
+        self._threads = 0 if threads is None else thread_ceiling(threads)
+        if isinstance(a, Prepacked):
+            raise TypeError("a packed matrix can only be the right operand")
+        self._packed = b if isinstance(b, Prepacked) else None
+        self._given, self._dtype, self._keywords = (a, b), dtype, keywords
+        self._out = _keywords.only_out(out)
+        if self._is_overridden():
+            self.why_numpy = "an operand has its own __array_ufunc__"
+            return
 
-    f16_sums = allows_f16_sums(accumulate, loop[2])
-    if packed is not None and accumulate is not None and f16_sums != packed._allows_f16_sums:
-        raise ValueError("accumulate= differs from the one that the matrix was packed with")
-    if hasattr(out, "__dlpack__"):
-        keywords["out"] = as_array(out)
-    keywords["signature"] = loop
-    return Request((a, b), keywords, ceiling, f16_sums, packed._panels if packed else None)
+        _keywords.check_names(keywords, dtype is not None)
+        if self._packed is None:
+            self._a, self._b = as_array(a), as_array(b)
+        else:
+            self._a, self._b = _left_of_packed(a, b._stand_in.dtype), b._stand_in
+        self._c = self._writable_out()
+        if (loop := self._choose_loop()) is None:
+            self.why_numpy = f"no kernel for {self._a.dtype} @ {self._b.dtype}"
+            return
+        self._loop = loop
+        self._f16_sums = _loops.allows_f16_sums(accumulate, loop[0], loop[2])
+        if (
+            self._packed is not None
+            and accumulate is not None
+            and self._f16_sums != b._allows_f16_sums
+        ):
+            raise ValueError("accumulate= differs from the one that the matrix was packed with")
+        self._order = _keywords.memory_order(keywords.get("order"), self._a, self._b)
+        self._result_axes = self._move_axes(keywords["axes"]) if "axes" in keywords else None
+
+    def _is_overridden(self) -> bool:
+        a, b = self._given
+        # Beside a packed matrix, an object that is no array is simply converted to one.
+        operands = (a, b) if self._packed is None else (a,) * isinstance(a, np.ndarray)
+        return any(map(_keywords.overrides_ufuncs, (*operands, self._out)))
+
+    def _writable_out(self) -> NDArray[Any] | None:
+        if self._out is None or self._out is ...:
+            return None
+        if not isinstance(self._out, np.ndarray) and not is_tensor(self._out):
+            raise TypeError(f"out must be an array, not {type(self._out).__name__}")
+        out = as_array(self._out, is_written=True)
+        if not out.flags.writeable:
+            raise ValueError("output array is read-only")
+        return out
+
+    def _choose_loop(self) -> _loops.Loop | None:
+        dtypes = self._a.dtype, self._b.dtype, None if self._c is None else self._c.dtype
+        casting = self._keywords.get("casting", "same_kind")
+        if "sig" in self._keywords or "signature" in self._keywords:
+            signature = self._keywords.get("sig", self._keywords.get("signature"))
+            loop = _loops.for_signature(*dtypes, signature, casting)
+        else:
+            loop = _loops.for_dtype(
+                *dtypes, None if self._dtype is None else np.dtype(self._dtype), casting
+            )
+        if self._packed is not None:
+            own = self._b.dtype
+            if loop is None or loop[1] != own or (self._packed._allows_f16_sums and loop[2] != own):
+                raise TypeError(
+                    f"that dtype= is not a result that this packed {own} matrix can give"
+                )
+            # An equal dtype needs no conversion, and a stand-in must not get one.
+            return loop[0], own, loop[2]
+        return loop
+
+    def _move_axes(self, axes: Any) -> tuple[int, ...]:
+        out_ndim = None if self._c is None else self._c.ndim
+        in_a, in_b, in_result = _keywords.core_axes(axes, self._a.ndim, self._b.ndim, out_ndim)
+        if self._packed is not None and in_b != (0, 1):
+            raise ValueError("axes= cannot transpose a packed matrix")
+        self._a, self._b = _keywords.to_the_end(self._a, in_a), _keywords.to_the_end(self._b, in_b)
+        if self._c is not None:
+            self._c = _keywords.to_the_end(self._c, in_result)
+        return in_result
+
+    def _settings(self) -> tuple[_loops.DType, int, int, bool, _core.Panels | None]:
+        panels = None if self._packed is None else self._packed._panels
+        return self._loop[2], ord(self._order), self._threads, self._f16_sums, panels
+
+    def _can_write_to(self, c: NDArray[Any]) -> bool:
+        # An operand that is converted is read from its copy.
+        read = (
+            x
+            for x, dtype in zip((self._a, self._b), self._loop, strict=False)
+            if is_ready(x, dtype)
+        )
+        return is_ready(c, self._loop[2]) and not any(_may_overlap(c, x) for x in read)
+
+    def plan(self) -> tuple[Any, ...] | None:
+        """What ``run`` would do, found without memory for any copy or for the result."""
+        arrays: list[NDArray[Any] | None] = [self._a, self._b, self._c]
+        strides: list[Any] = [None] * 3
+        for i, (x, dtype) in enumerate(zip(arrays, self._loop, strict=True)):
+            if x is None:
+                continue
+            strides[i] = x.strides
+            if not (self._can_write_to(x) if i == 2 else is_ready(x, dtype)):
+                arrays[i] = np.broadcast_to(np.empty((), dtype), x.shape)
+                strides[i] = strides_of_copy(x, dtype)
+        return _core.plan(*arrays, *self._settings(), strides)
+
+    def run(self) -> Any:
+        if self.why_numpy:
+            return self._run_by_numpy()
+        a, b, c = converted(self._a, self._loop[0]), converted(self._b, self._loop[1]), self._c
+        if c is None or self._can_write_to(c):
+            result = _core.multiply(a, b, c, *self._settings())
+        else:
+            result = _core.multiply(a, b, np.empty_like(c, self._loop[2]), *self._settings())
+            np.copyto(c, result, "unsafe")
+        return self._wrapped(result)
+
+    def _run_by_numpy(self) -> Any:
+        def plain(x: Any) -> Any:
+            is_ours = isinstance(x, Prepacked) or (
+                is_tensor(x) and not _keywords.overrides_ufuncs(x)
+            )
+            return as_array(x, is_written=x is self._out) if is_ours else x
+
+        more = {"out": plain(self._out), "dtype": self._dtype}
+        named = {name: value for name, value in more.items() if value is not None}
+        a, b = map(plain, self._given)
+        result = np.matmul(a, b, **named, **self._keywords)
+        return result if more["out"] is self._out else self._out
+
+    def _wrapped(self, result: NDArray[Any]) -> Any:
+        if self._c is not None:
+            if type(self._out) is np.ndarray or is_tensor(self._out):
+                return self._out
+            return _keywords.wrap(self._out, self._out, (*self._given, self._out), False)
+        if self._result_axes is not None:
+            result = _keywords.from_the_end(result, self._result_axes)
+        as_scalar = result.ndim == 0 and self._out is None
+        wrapper = (
+            _keywords.wrapper_among(self._given) if self._keywords.get("subok", True) else None
+        )
+        if wrapper is not None:
+            return _keywords.wrap(wrapper, result, self._given, as_scalar)
+        return result[()] if as_scalar else result

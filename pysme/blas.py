@@ -21,16 +21,18 @@ from pysme._arrays import as_array
 from pysme._machine import thread_ceiling
 
 _DTYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
+_core.set_tensor_as_array(as_array)
 
 
 def _type_number(*operands: Any) -> int:
     """The narrowest BLAS type that holds the operands. Python's own numbers count only by kind."""
-    typed = [
-        x if isinstance(x, int | float | complex) else as_array(x)
-        for x in operands
-        if x is not None
-    ]
-    dtype = np.result_type(np.float32, *typed)
+    given = [x for x in operands if x is not None]
+    numbers = [x for x in given if isinstance(x, int | float | complex)]
+    arrays = [as_array(x) for x in given if not isinstance(x, int | float | complex)]
+    # One at a time, since bfloat16 cannot be promoted together with Python's numbers.
+    dtype = np.result_type(
+        np.float32, *(np.promote_types(x.dtype, np.float32) for x in arrays), *numbers
+    )
     if dtype.kind not in "fc":
         raise TypeError(f"the operands must be numbers, not {dtype}")
     double = np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
@@ -51,7 +53,7 @@ class _Routine:
         return self.__name__
 
 
-def _weak(factor: complex) -> complex:
+def _weak(factor: Any) -> complex:
     return 0j if np.iscomplexobj(factor) else 0.0
 
 
@@ -63,7 +65,7 @@ class _Gemm(_Routine):
         alpha: complex,
         a: ArrayLike,
         b: ArrayLike,
-        beta: complex = 0.0,
+        beta: complex | None = 0.0,
         c: ArrayLike | None = None,
         trans_a: int = 0,
         trans_b: int = 0,
@@ -84,7 +86,7 @@ class _Symm(_Routine):
         alpha: complex,
         a: ArrayLike,
         b: ArrayLike,
-        beta: complex = 0.0,
+        beta: complex | None = 0.0,
         c: ArrayLike | None = None,
         side: int = 0,
         lower: int = 0,
@@ -106,7 +108,7 @@ class _Syrk(_Routine):
         self,
         alpha: complex,
         a: ArrayLike,
-        beta: complex = 0.0,
+        beta: complex | None = 0.0,
         c: ArrayLike | None = None,
         trans: int = 0,
         lower: int = 0,
@@ -140,7 +142,7 @@ class _Syr2k(_Routine):
         alpha: complex,
         a: ArrayLike,
         b: ArrayLike,
-        beta: complex = 0.0,
+        beta: complex | None = 0.0,
         c: ArrayLike | None = None,
         trans: int = 0,
         lower: int = 0,

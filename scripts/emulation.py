@@ -32,8 +32,10 @@ def _sme(vector_bytes: int, hidden: str = "", **more: str) -> dict[str, str]:
 
 # QEMU's CPU has more features than Apple's, and the host may have fewer cores than they have units.
 PROFILES = {
-    "m4": _sme(64, "sme2p1,sme_f16f16,sme_b16b16", PYSME_SME_UNITS="3", _PYSME_CPUS="14"),
-    "m5": _sme(64, PYSME_SME_UNITS="3", _PYSME_CPUS="18"),
+    "m4": _sme(
+        64, "fast_bfdot,sme2p1,sme_f16f16,sme_b16b16", PYSME_SME_UNITS="2", _PYSME_CPUS="14"
+    ),
+    "m5": _sme(64, "fast_bfdot", PYSME_SME_UNITS="3", _PYSME_CPUS="18"),
     "svl128": _sme(16),
     "svl2048": _sme(256),
     "neon": {"QEMU_CPU": "neoverse-n1", "_PYSME_HIDE": ""},
@@ -92,20 +94,15 @@ def is_stale(target: Path, sources: Iterable[Path]) -> bool:
 def build_libraries() -> None:
     stamp = HOME / "built"
     folders = ("csrc", "zsrc", "bench/ladder", "tests/native")
-    if is_stale(stamp, [ROOT / "build.zig", *(p for f in folders for p in (ROOT / f).rglob("*"))]):
+    sources = [ROOT / "build.zig", *(p for f in folders for p in (ROOT / f).rglob("*"))]
+    # `make quick` builds only some of the kernels, and only the library.
+    flags = os.environ.get("_PYSME_ZIG_FLAGS", "")
+    if is_stale(stamp, sources) or stamp.read_text() != flags:
         print("Building pysme for arm64", file=sys.stderr)
-        steps = (
-            "install",
-            "ladder",
-            "rungs",
-            "test-programs",
-            "objects",
-            "-Dtarget=aarch64-linux-gnu.2.28",
-            "--prefix",
-            str(HOME),
-        )
-        run(sys.executable, "-m", "ziglang", "build", *steps, ZIG_DEBUG_CMD="1")
-        stamp.touch()
+        steps = flags.split() or ["ladder", "rungs", "test-programs", "objects"]
+        where = ("-Dtarget=aarch64-linux-gnu.2.28", "--prefix", str(HOME))
+        run(sys.executable, "-m", "ziglang", "build", "install", *steps, *where, ZIG_DEBUG_CMD="1")
+        stamp.write_text(flags)
 
 
 def install_guest_packages() -> None:

@@ -6,16 +6,19 @@ if "_PYSME_PROFILE" in os.environ:
     # get ssyrk wrong under QEMU. This must come before NumPy is imported.
     os.environ["OPENBLAS_CORETYPE"] = "NEOVERSEN1"
 
+# The tests choose their own counts of threads.
+os.environ.pop("OMP_NUM_THREADS", None)
+
 import numpy as np
 import pytest
-from support import EMULATED, PROFILE, configured, small_blocks
+from support import EMULATED, IS_PARTIAL, PROFILE, configured, small_blocks
 
 import pysme
 
 EXTENSIONS = {
     "avx512": ["avx512_vnni", "avx512_bf16"],
     "avx2": ["avx_vnni"],
-    "neon": ["dotprod", "bf16", "fp16"],
+    "neon": ["dotprod", "fast_bfdot", "fp16"],
 }
 
 
@@ -41,6 +44,16 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if EMULATED:
         items[:] = [item for item in items if not item.get_closest_marker("host")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except TypeError as error:
+        if IS_PARTIAL and "no kernel takes" in str(error):
+            pytest.skip("this build lacks a type")
+        raise
 
 
 def use_backend(name):

@@ -19,9 +19,11 @@ if manner == "denied":
     sys.exit("sudo: a password is required")
 
 milliseconds = int(sys.argv[sys.argv.index("-i") + 1])
-for _ in range(2 if manner == "dies" else 2000):
+for count in range(2 if manner == "dies" else 2000):
     time.sleep(milliseconds / 1e3)
-    processor = {"cpu_energy": 0 if manner == "zero" else 4 * milliseconds, "cpu_power": 4000.0}
+    # A slow counter gives the energy of seven samples in every seventh.
+    samples = {"zero": 0, "slow": 7 * (count % 7 == 3)}.get(manner, 1)
+    processor = {"cpu_energy": 4 * milliseconds * samples, "cpu_power": 4000.0 * samples}
     document = plistlib.dumps({"elapsed_ns": milliseconds * 10**6, "processor": processor})
     if manner == "stray key":
         document = document.replace(b"</dict>", b"<key>idle_ratio</key>\n</dict>", 1)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import mmap
 import os
 import subprocess
@@ -14,23 +15,29 @@ import numpy as np
 
 import pysme
 from pysme import _core
+from pysme._cli import settings
 
 ROOT = Path(__file__).resolve().parent.parent
 PROFILE = os.environ.get("_PYSME_PROFILE")
 EMULATED = PROFILE is not None
+IS_PARTIAL = not json.loads(_core.describe())["has_every_type"]
 
 bfloat16 = ml_dtypes.bfloat16
-BLAS_DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
-KERNEL_DTYPES = [
-    *BLAS_DTYPES,
-    np.float16,
-    bfloat16,
-    np.int8,
-    np.uint8,
-    np.int16,
-    np.int32,
-    np.int64,
-]
+
+
+def _built(*dtypes):
+    """`make quick` builds only some of the kernels."""
+
+    def has_kernel(dtype):
+        with contextlib.suppress(TypeError):
+            return pysme.matmul(np.ones(1, dtype), np.ones(1, dtype)) == 1
+
+    return list(filter(has_kernel, dtypes) if IS_PARTIAL else dtypes)
+
+
+BLAS_DTYPES = _built(np.float32, np.float64, np.complex64, np.complex128)
+FLOAT_DTYPES = BLAS_DTYPES + _built(np.float16, bfloat16)
+KERNEL_DTYPES = FLOAT_DTYPES + _built(np.int8, np.uint8, np.int16, np.int32, np.int64)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -38,23 +45,41 @@ _libc = ctypes.CDLL(None, use_errno=True)
 @contextlib.contextmanager
 def configured(**variables):
     """Runs pysme as if it had been imported with these environment variables."""
-    before = dict(os.environ)
     if "_PYSME_HIDE" in variables:
-        variables["_PYSME_HIDE"] += "," + before.get("_PYSME_HIDE", "")
-    os.environ.update(variables)
-    try:
-        _core.reconfigure()
+        variables["_PYSME_HIDE"] += "," + os.environ.get("_PYSME_HIDE", "")
+    with settings.configured(**variables):
         assert not _core.environment_error()
         yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-        _core.reconfigure()
+
+
+#: Makes small matrices cross every boundary of a block, a piece, a leaf and a task.
+SMALL_TUNING = {
+    **dict.fromkeys(("unit_least_macs", "unit_least_wide_macs"), 64),
+    **dict.fromkeys(("direct_side", "unit_direct_side", "most_depth"), 32),
+    **dict.fromkeys(("piece_depth", "dots_piece_depth", "rows_piece_depth"), 48),
+    **dict.fromkeys(("worker_macs", "unit_worker_macs"), 4096),
+    **dict.fromkeys(("leaf_order", "leaf_least_order"), 40),
+    **dict.fromkeys(("rows_piece_elements", "brief_macs", "regroup_bytes"), 1),
+    **{"most_row_tiles": 5, "most_column_tiles": 2, "mirror_depth": 2, "chain_depth": 128},
+    **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
+}
+
+
+def tuning(**fields):
+    return ",".join(f"{name}={value}" for name, value in fields.items())
+
+
+def small(cpus):
+    """The environment for a small tuning on so many CPUs, each with a matrix unit."""
+    return {
+        "_PYSME_TUNING": tuning(**SMALL_TUNING),
+        "_PYSME_CPUS": str(cpus),
+        "PYSME_SME_UNITS": str(cpus),
+    }
 
 
 def small_blocks():
-    """Makes small matrices cross every block boundary, on up to five threads."""
-    return configured(_PYSME_SMALL_BLOCKS="1", _PYSME_CPUS="5", PYSME_SME_UNITS="5")
+    return configured(**small(5))
 
 
 def run_python(code, *, check=True, **variables):
@@ -116,6 +141,12 @@ def guarded_bytes(size, at_end):
         assert _libc.mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0) == 0
     start = page + inner - size if at_end else page
     return memory[start : start + size]
+
+
+def untouched_zeros(count, dtype):
+    """Address space that costs nothing until it is written."""
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANON | (0x4000 if sys.platform == "linux" else 0)
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, flags), dtype)
 
 
 LAYOUTS = ["C", "F", "padded", "padded F", "stepped", "stepped F", "reversed", "flipped", "sparse"]

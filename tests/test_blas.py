@@ -134,6 +134,52 @@ def test_unprefixed_names_take_their_type_from_the_operands(alpha, a, b, expecte
     )
 
 
+@pytest.mark.brief
+@pytest.mark.parametrize("dtype", "FD")
+@pytest.mark.parametrize("routine", [blas.trmm, blas.trsm])
+def test_a_unit_diagonal_is_not_multiplied_in(backend, blocks, dtype, routine):
+    for order, lower in itertools.product((1, 90), (0, 1)):
+        # The row that feeds no other.
+        b, last = np.ones((order, 70), dtype), -lower
+        b[last] = complex(np.inf, 1)
+        assert (routine(1, np.eye(order, dtype=dtype), b, lower=lower, diag=1) == b).all()
+
+
+@pytest.mark.brief
+@pytest.mark.parametrize("dtype", BLAS_DTYPES)
+def test_a_diagonal_whose_reciprocal_is_out_of_range(backend, blocks, rng, dtype):
+    limits = np.finfo(dtype)
+    sizes = [limits.smallest_normal / 256, limits.smallest_subnormal, 1, 2.0 ** (limits.maxexp - 1)]
+    for order, lower in itertools.product((1, 4, 90), (0, 1)):
+        diagonal = np.resize(np.array(sizes, dtype), order)
+        if diagonal.dtype.kind == "c":
+            diagonal[::3] *= 1j
+        x = rng.choice([-1, 1], (order, 70)).astype(dtype)
+        assert_equal(blas.trsm(1, np.diag(diagonal), diagonal[:, None] * x, lower=lower), x)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"beta": None},
+        {"alpha": np.array([2.0])},
+        {"alpha": [2], "beta": np.array([[3]], "f")},
+        {"trans_a": None, "trans_b": None, "overwrite_c": None},
+        {"trans_a": 1.0, "trans_b": np.True_},
+        {"trans_a": np.array([1])},
+    ],
+    ids=str,
+)
+def test_arguments_in_the_forms_that_scipy_takes(arguments):
+    a = np.arange(4.0).reshape(2, 2)
+    given = {"alpha": 2.0, "a": a, "b": a + 1, "beta": 1.0, "c": a, **arguments}
+    plain = {
+        k: np.asarray(v).item() if k in arguments else v for k, v in given.items() if v is not None
+    }
+    for routine in (blas.dgemm, blas.gemm):
+        assert_equal(routine(**given), scipy.linalg.blas.dgemm(**plain))
+
+
 def test_routines_pickle():
     assert all(
         pickle.loads(pickle.dumps(getattr(blas, x))) is getattr(blas, x) for x in blas.__all__
@@ -153,6 +199,9 @@ SQUARE, WIDE = np.ones((3, 3)), np.ones((3, 4))
         (blas.dgemm, {"a": np.ones((3, 3, 3)), "b": SQUARE}, "a must be"),
         (blas.dgemm, {"a": SQUARE, "b": None}, "b must be"),
         (blas.dgemm, {"a": SQUARE, "b": SQUARE, "beta": "x"}, "beta must be"),
+        (blas.dgemm, {"a": SQUARE, "b": SQUARE, "beta": [1, 2]}, "beta must be"),
+        (blas.dgemm, {"a": SQUARE, "b": SQUARE, "trans_a": 0.5}, "trans_a must be"),
+        (blas.dgemm, {"a": SQUARE, "b": SQUARE, "trans_a": 10**400}, "trans_a must be"),
         (blas.dgemm, {"a": SQUARE, "b": SQUARE, "threads": 0}, "threads must be"),
         (blas.dsymm, {"a": WIDE, "b": SQUARE}, "a has shape"),
         (blas.dsymm, {"a": SQUARE, "b": SQUARE, "side": -1}, "side must be"),
@@ -192,7 +241,9 @@ def scipys_cases():
                 values = getattr(
                     values, "values", values if isinstance(values, tuple) else (values,)
                 )
-                yield pytest.param(owner, name, values, id=f"{owner.__name__}-{name}-{index}")
+                # Newer releases repeat each case for 64-bit integers, with None if they have none.
+                if values[0] is not None:
+                    yield pytest.param(owner, name, values, id=f"{owner.__name__}-{name}-{index}")
 
 
 @pytest.mark.parametrize(("owner", "name", "values"), list(scipys_cases()))

@@ -1,13 +1,17 @@
 """libpysme_blas, from C programs and from Netlib's own testers."""
 
+import ctypes
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT
+
+from pysme._bench.cblas import Cblas
 
 pytestmark = pytest.mark.host
 PREFIX = ROOT / "zig-out"
@@ -62,6 +66,24 @@ def test_netlibs_cblas_tester(tmp_path, letter):
     report, routines = run_tester(tmp_path, f"x{letter}cblat3", f"{letter}in3", letter, "cblas_{}")
     for order in ("COLUMN-MAJOR", "ROW-MAJOR"):
         assert len(re.findall(rf"PASSED THE {order} +COMPUTATIONAL TESTS", report)) == routines
+
+
+@pytest.mark.parametrize(
+    ("suffix", "integer"), [("$NEWLAPACK", ctypes.c_int), ("$NEWLAPACK$ILP64", ctypes.c_int64)]
+)
+def test_the_names_that_current_macos_programs_call(suffix, integer):
+    library = ctypes.CDLL(str(next(PREFIX.glob("lib/libpysme_blas.*"))))
+    a, b, out = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(3, 4), np.empty((2, 4))
+    Cblas("pysme", library, "cblas_{}gemm" + suffix, integer).bind(a, b, out)()
+    assert (out == a @ b).all()
+
+    # Only a 64-bit integer holds this leading dimension, along which a single column takes no step.
+    x, leading = np.array([6.0]), 1 if integer is ctypes.c_int else 2**32
+    one, far, alpha = (ctypes.byref(y) for y in (integer(1), integer(leading), ctypes.c_double(1)))
+    library["dtrsm" + suffix](
+        b"L", b"U", b"N", b"N", one, one, alpha, np.array([2.0]).ctypes, far, x.ctypes, far
+    )
+    assert x == 3
 
 
 def test_a_c_program_links_both_libraries(tmp_path):

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import pysme
+from pysme import _core
 from pysme._bench import suite, timing
-from pysme._cli import check
+from pysme._cli import check, info, probe
 
 
 def command(*arguments, **variables):
@@ -29,17 +30,38 @@ def test_info_says_why_a_faster_backend_was_passed_over():
     assert "the CPU lacks" in command("info", _PYSME_HIDE="avx512,sme2").stdout
 
 
+@pytest.mark.slow
 def test_check_reports_on_every_backend_and_names_nobody():
     done = command("check", "--quick")
     assert done.returncode == 0 and done.stdout.startswith("## pysme check: passed"), done.stdout
     for backend in pysme.info()["backends"]:
         assert f"### {backend}\n" in done.stdout
-    assert ("assuming 8 units" in done.stdout) == ("sme2" in pysme.info()["backends"])
+    assert "same bits under signals | ok" in done.stdout and "GFLOPS by threads: 1: " in done.stdout
     words = done.stdout.split()
     assert (
         not {getpass.getuser(), socket.gethostname()} & set(words)
         and str(Path.home()) not in done.stdout
     )
+
+
+def test_check_says_what_to_set():
+    speeds = {1: 100.0, 2: 99.0, 3: 190.0, 4: 195.0}
+    assert probe.advice(speeds, 2, "PYSME_SME_UNITS") == "set PYSME_SME_UNITS=3"
+    assert probe.advice(speeds, 4, "PYSME_SME_UNITS") == "the default is right"
+
+
+def test_rosetta_gets_a_hint(monkeypatch):
+    translated = {**json.loads(_core.describe()), "features": ["avx2", "rosetta"]}
+    monkeypatch.setattr(_core, "describe", lambda: json.dumps(translated))
+    monkeypatch.setattr(info, "cpu_name", lambda: "Apple M4")
+    assert pysme.info()["unavailable"]["sme2"] == ["an arm64 Python"]
+    assert "Install an arm64 Python" in info.facts()["passed over"]
+
+
+def test_bench_names_accelerate(monkeypatch):
+    config = {"Build Dependencies": {"blas": {"name": "accelerate"}}}
+    monkeypatch.setattr(timing.np, "show_config", lambda _: config)
+    assert "Accelerate" in [x["library"] for x in timing.peers()]
 
 
 @pytest.mark.host
@@ -93,12 +115,30 @@ def test_bench_refuses_a_wrong_result(dtype):
         "bench --dtype nonsense",
         "bench --threads 0",
         "bench --plot x.txt",
+        "bench --dtype ,",
+        "bench --shape 99999999999999999999",
+        "bench --sweep 99999999999999999999",
+        "bench --openblas-kernel nonsense",
         "run nowhere.py",
+        "run",
+        "run /",
     ],
 )
 def test_bad_usage_is_refused_without_a_traceback(arguments):
     done = command(*arguments.split())
-    assert done.returncode == 2 and "error:" in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 2 and "error:" in done.stderr and done.stderr.count("\n") == 1
+
+
+@pytest.mark.host
+@pytest.mark.parametrize(
+    "program", [[sys.executable, "-m", "pysme"], [Path(sys.executable).with_name("pysme")]]
+)
+def test_a_bad_variable_is_bad_usage(program):
+    variables = {**os.environ, "PYSME_BACKEND": "foo"}
+    done = subprocess.run([*program, "info"], env=variables, capture_output=True, text=True)
+    assert (
+        done.returncode == 2 and "is not a backend" in done.stderr and done.stderr.count("\n") == 1
+    )
 
 
 @pytest.mark.host

@@ -20,6 +20,7 @@ STAND_IN = ROOT / "tests/stand_in_powermetrics.py"
 @pytest.fixture
 def sampler_is_gone(monkeypatch, tmp_path):
     monkeypatch.setattr(_powermetrics, "PROGRAM", STAND_IN)
+    monkeypatch.setattr(_powermetrics, "LONGEST_UPDATE_SECONDS", 1)
     monkeypatch.setattr(_powermetrics, "SUDO", [sys.executable])
     monkeypatch.setenv("STAND_IN_PID", str(tmp_path / "pid"))
 
@@ -31,12 +32,12 @@ def sampler_is_gone(monkeypatch, tmp_path):
     return is_gone
 
 
-@pytest.mark.parametrize("manner", ["", "stray key"])
+@pytest.mark.parametrize("manner", ["", "stray key", "slow"])
 def test_powermetrics(monkeypatch, sampler_is_gone, manner):
     monkeypatch.setenv("STAND_IN", manner)
     with energy.measure() as used:
         assert not sampler_is_gone()
-        time.sleep(0.3)
+        time.sleep(0.12)
     assert used.watts == pytest.approx(4) and used.joules == pytest.approx(4 * used.seconds)
     assert sampler_is_gone()
 

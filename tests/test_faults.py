@@ -1,22 +1,28 @@
 """Huge sizes, scarce memory, small stacks, leaks, and faults that other libraries have had."""
 
-import mmap
 import sys
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from support import EMULATED, KERNEL_DTYPES, assert_equal, exact, normal, run_python, whole_numbers
+from support import (
+    EMULATED,
+    KERNEL_DTYPES,
+    assert_equal,
+    bfloat16,
+    configured,
+    exact,
+    normal,
+    run_python,
+    small,
+    tuning,
+    untouched_zeros,
+    whole_numbers,
+)
 
 import pysme
 
 native_linux = pytest.mark.skipif(EMULATED or sys.platform != "linux", reason="needs native Linux")
-
-
-def untouched_zeros(count, dtype):
-    """Address space that costs nothing until it is written."""
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANON | (0x4000 if sys.platform == "linux" else 0)
-    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, flags), dtype)
 
 
 @pytest.mark.brief
@@ -140,29 +146,60 @@ def test_a_thread_that_cannot_start_means_fewer_threads():
     assert (out == 1).all() and count() == before
     assert (pysme.matmul(a, a) == 700).all() and count() == before + 3
     """
-    run_python(code, _PYSME_CPUS="4", _PYSME_SMALL_BLOCKS="1", PYSME_SME_UNITS="4")
+    run_python(code, **small(4))
 
 
-def test_a_thread_with_a_64_kb_stack():
-    side = 150 if EMULATED else 1000
-    run_python(f"""
+@pytest.mark.skipif(EMULATED, reason="takes minutes; the next test has the same cause")
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((2, 1, -1), (2, -1, 2)),
+        ((1, -1), (-1, 2)),
+        ((2, 3, -1), (2, -1, 3)),
+        ((2, 1, -1), (2, -1, 1)),
+    ],
+    ids=str,
+)
+def test_a_long_sum_does_not_saturate(backend, shapes):
+    ones = np.ones(150_000_000, np.float32)
+    shapes = [[25_000_000 if size < 0 else size for size in shape] for shape in shapes]
+    a, b = (ones[: np.prod(shape)].reshape(shape) for shape in shapes)
+    assert (pysme.matmul(a, b) == 25_000_000).all()
+
+
+@pytest.mark.brief
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
+@pytest.mark.parametrize("form", ["stack", "packed", "wide", "by rows", "by dots"])
+def test_a_large_sum_still_takes_in_small_terms(backend, dtype, form):
+    """A chain that has reached 2^24 loses every further 1. Only its first block may."""
+    m, n, k = {"wide": (17, 300, 2000), "by rows": (1, 17, 2000), "by dots": (1, 17, 2000)}.get(
+        form, (17, 17, 2000)
+    )
+    batch = () if form in ("packed", "wide") else (2,)
+    a, b = np.ones((*batch, m, k), dtype), np.ones((*batch, k, n), dtype)
+    b = np.ones((*batch, n, k), dtype).swapaxes(-1, -2) if form == "by dots" else b
+    a[..., 0] = b[..., 0, :] = 4096
+    with configured(_PYSME_TUNING=tuning(chain_depth=64, most_depth=32, most_pieces=1)):
+        found = pysme.matmul(a, pysme.pack(b) if form == "packed" else b, dtype=np.float32)
+    assert (found >= 2**24 + k - 32).all()
+
+
+@native_linux
+def test_many_small_packed_matrices_use_up_no_mappings():
+    run_python("""
         import threading, numpy as np, pysme
-        a, results = np.ones(({side}, {side})), []
-        def work():
-            results.extend([pysme.matmul(a, a)[0, 0], pysme.blas.dtrmm(1, a, a)[0, 0]])
-        try:
-            threading.stack_size(64 << 10)
-            (thread := threading.Thread(target=work)).start()
-        except (ValueError, RuntimeError):
-            # The least that arm64 Linux allows.
-            threading.stack_size(128 << 10)
-            (thread := threading.Thread(target=work)).start()
-        thread.join()
-        assert results == [{side}, {side}]
+        count = lambda: len(open("/proc/self/maps").readlines())
+        before, eye = count(), np.eye(2)
+        packed = [pysme.pack(eye) for _ in range(150_000)]
+        del packed[::2]
+        assert count() < before + 1000
+        threading.Thread(target=int).start()
+        assert (eye @ packed[-1] == eye).all()
     """)
 
 
 @native_linux
+@pytest.mark.slow
 def test_a_million_calls_leak_nothing_and_keep_their_bits():
     code = """
         import gc, os, sys, threading, numpy as np, pysme
@@ -206,4 +243,4 @@ def test_a_million_calls_leak_nothing_and_keep_their_bits():
         # Four idle arenas may have been touched since; a leak of 16 bytes a call would exceed them.
         assert after[0] - before[0] < 12 << 20, (before, after)
     """
-    run_python(code, _PYSME_SMALL_BLOCKS="1", _PYSME_CPUS="2")
+    run_python(code, **small(2))

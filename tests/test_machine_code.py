@@ -8,7 +8,7 @@ import pytest
 from macholib.MachO import MachO
 from support import ROOT, zig
 
-pytestmark = pytest.mark.host
+pytestmark = [pytest.mark.host, pytest.mark.slow]
 TARGETS = {"aarch64-linux-gnu.2.28": ".so", "aarch64-macos.13.0": ".dylib"}
 
 

@@ -1,19 +1,21 @@
 """pysme.matmul behaves as numpy.matmul does."""
 
 import array
-import ctypes
+import copy
 import doctest
 import inspect
 import itertools
 import pickle
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import EMULATED, KERNEL_DTYPES, assert_equal, bfloat16, run_python, whole_numbers
+from test_tensors import Tensor
 
 import pysme
-from pysme import _core
+from pysme import _core, _loops
 
 
 def outcome(function, *arguments, **keywords):
@@ -79,7 +81,22 @@ def test_dtype_and_casting(rng):
         {"axis": 0},
         {"keepdims": True},
         {"subok": False},
+        {"subok": 0},
         {"signature": "dd->d"},
+        {"sig": "dd->d"},
+        {"sig": (None, None, "D")},
+        {"signature": "ll->l"},
+        {"signature": "OO->O"},
+        {"signature": "dd->d", "dtype": "d"},
+        {"signature": "dd->d", "sig": "dd->d"},
+        {"signature": 3},
+        {"order": None},
+        {"order": 1},
+        {"axes": ((0, 1), (1, 0), (2, 0))},
+        {"axes": [(0, 0), (1, 0), (2, 0)]},
+        {"axes": [0, (1, 0), (2, 0)]},
+        {"axes": [[0, 1], (1, 0), (2, 0)]},
+        {"out": (None, None)},
         {"where": True},
         {"dtype": "no such type"},
         {"dtype": ">f4"},
@@ -92,6 +109,94 @@ def test_dtype_and_casting(rng):
 def test_keywords(rng, keywords):
     a, b = (whole_numbers(rng, (4, 4, 4), np.float32) for _ in "ab")
     assert_like_numpy(a.T, b, **keywords)
+
+
+def test_random_shapes_orders_axes_and_outs(rng, cases):
+    def anything():
+        shape = rng.choice([1, 2, 2, 2, 3], rng.integers(5))
+        return whole_numbers(rng, shape, rng.choice(["d", "d", "f"])).transpose(
+            rng.permutation(len(shape))
+        )
+
+    def steps(x):
+        return [stride for stride, size in zip(x.strides, x.shape, strict=True) if size > 1]
+
+    for _ in range(10 * cases):
+        a, b, out, keywords = anything(), anything(), anything() if rng.random() < 0.4 else None, {}
+        if rng.random() < 0.3:
+            keywords["order"] = str(rng.choice(list("CFAK")))
+        if rng.random() < 0.2:
+            keywords["axes"] = [
+                tuple(rng.permutation(3)[: rng.choice([0, 1, 2, 2, 2])] - 1) for _ in "abc"
+            ]
+        ours, theirs = (
+            outcome(f, a, b, copy.copy(out), **keywords) for f in (pysme.matmul, np.matmul)
+        )
+        if isinstance(theirs, type):
+            assert issubclass(ours, ValueError) and issubclass(theirs, ValueError)
+        else:
+            assert_equal(ours, theirs)
+            assert steps(ours) == steps(theirs)
+
+
+class Wrapping:
+    def __init__(self, values, priority=0):
+        self.values, self.__array_priority__ = values, priority
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+    def __array_wrap__(self, result, context=None, return_scalar=False):
+        return self.__array_priority__, result.tolist(), context[0], len(context[1]), return_scalar
+
+
+@pytest.mark.parametrize("subok", [True, False])
+@pytest.mark.parametrize("x", [np.arange(2.0), np.eye(2)], ids=["vector", "matrix"])
+def test_results_are_wrapped_as_numpy_wraps_them(x, subok):
+    kinds = [x, x.tolist(), Wrapping(x), Wrapping(x, 5), Wrapping(x, -1)]
+    for a, b in itertools.product(kinds, repeat=2):
+        assert repr(pysme.matmul(a, b, subok=subok)) == repr(np.matmul(a, b, subok=subok))
+
+
+def test_a_mask_reaches_a_masked_out():
+    a = np.ma.array(np.eye(2), mask=[[1, 0], [0, 0]])
+    ours, theirs = (f(a, a, np.ma.zeros((2, 2))) for f in (pysme.matmul, np.matmul))
+    assert ours.tolist() == theirs.tolist()
+
+
+@pytest.mark.parametrize("order", ["lq", "ql"])
+def test_equal_dtypes_are_told_apart(order):
+    _loops.for_dtype.cache_clear()
+    for char in order:
+        a = np.ones((2, 2, 2), char)
+        assert pysme.matmul(a, a, casting="no").dtype.char == pysme.matmul(a, a).dtype.char == char
+
+
+@pytest.mark.parametrize("dtype", [np.longdouble, "V2", ml_dtypes.float8_e5m2, "m8[s]"])
+def test_the_binding_never_takes_an_unknown_type_for_bfloat16(dtype):
+    with pytest.raises(TypeError, match="no kernel"):
+        _core.Panels(np.zeros((2, 2), dtype), False)
+
+
+def test_long_doubles_are_converted_like_any_other_type(rng):
+    a = whole_numbers(rng, (40, 40), np.longdouble)
+    expected = a.astype("d") @ a.astype("d")
+    assert pysme.matmul(a.astype("d"), a.astype("d"), casting="no").dtype.char == "d"
+    assert pysme.matmul(a, a).dtype.char == "g"
+    assert_equal(pysme.matmul(a, a, dtype="d"), expected)
+    assert_equal(a.astype("d") @ pysme.pack(a, dtype="d"), expected)
+    assert_equal(pysme.blas.dgemm(1, a, a), expected)
+    assert (pysme.matmul(a.astype("d"), a.astype("d"), np.empty_like(a)) == expected).all()
+
+
+@pytest.mark.parametrize("dtype", [*KERNEL_DTYPES, np.uint16, np.uint64])
+def test_naming_the_default_sums_changes_nothing(rng, dtype):
+    a = whole_numbers(rng, (9, 9), dtype)
+    usual = pysme.explain(a, a).accumulate
+    assert_equal(pysme.matmul(a, a, accumulate=usual), pysme.matmul(a, a))
+    assert_equal(
+        pysme.matmul(a, pysme.pack(a, accumulate=usual), accumulate=usual), pysme.matmul(a, a)
+    )
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -121,13 +226,6 @@ def test_an_override_gets_numpys_own_ufunc():
     assert pysme.explain(Override(), np.eye(2)).backend == "numpy"
 
 
-class Tensor:
-    """Offers its memory through DLPack alone."""
-
-    def __init__(self, values):
-        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
-
-
 @pytest.mark.parametrize("view", [Tensor, memoryview, lambda x: x[::-1, ::2], np.transpose])
 def test_operands_are_not_copied(view):
     a = np.ones((600, 600), np.float32)
@@ -139,47 +237,6 @@ def test_operands_are_not_copied(view):
     tracemalloc.stop()
     assert (result == len(vector)).all()
     assert peak < a.nbytes / 20
-
-
-class Bfloat16Tensor:
-    """Exports 16-bit words as DLPack's bfloat16, which NumPy itself cannot do."""
-
-    def __init__(self, values, versioned):
-        self.words, self.versioned = values.view(np.uint16), versioned
-
-    def __dlpack__(self, **options):
-        if options and not self.versioned:
-            raise TypeError("this exporter predates max_version")
-        capsule = self.words.__dlpack__(**options)
-        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-            ("PyCapsule_GetPointer", ctypes.pythonapi)
-        )(capsule, b"dltensor_versioned" if self.versioned else b"dltensor")
-        ctypes.c_uint8.from_address(pointer + 20 + 32 * self.versioned).value = 4
-        return capsule
-
-
-@pytest.mark.parametrize("versioned", [False, True])
-def test_bfloat16_tensors_are_taken(versioned):
-    a = np.array([[1.5, 2], [3, -4]], bfloat16)
-    tensor = Bfloat16Tensor(a, versioned)
-    for right in (tensor, pysme.pack(tensor)):
-        result = pysme.matmul(tensor, right)
-        assert result.dtype == np.float32 and result.tolist() == [[8.25, -5], [-7.5, 22]]
-    words = Tensor(np.uint16([[2, 3]]))
-    assert pysme.matmul(words, np.uint16([4, 5])).tolist() == [23]
-
-
-def test_blas_takes_tensors():
-    a, memory = np.float32([[1, 2], [3, 4]]), np.ones((2, 2), np.float32)
-    pysme.blas.gemm(1, Tensor(a), Tensor(a), 1, Tensor(memory), overwrite_c=1)
-    assert memory.tolist() == [[8, 11], [16, 23]]
-
-
-def test_out_may_be_a_tensor():
-    memory = np.zeros((2, 2))
-    out = Tensor(memory)
-    assert pysme.matmul(np.eye(2), np.ones((2, 2)), out) is out
-    assert (memory == 1).all()
 
 
 def test_out_is_cast_and_may_be_the_input():
@@ -273,6 +330,23 @@ def test_explain_writes_nothing():
     assert pysme.explain(a, a.T, out).route == "syrk"
     assert pysme.explain(a, a, a).route == "packed"
     assert (out == 7).all() and (a == 1).all()
+
+
+def test_explain_needs_no_memory_for_a_result_or_a_copy():
+    vast = np.broadcast_to(1.0, (10**6, 10**6))
+    rows = np.lib.stride_tricks.sliding_window_view(np.ones(2 * 10**6 - 1, ">f4"), 10**6)
+    assert pysme.explain(vast, vast[:, 1:]).route == pysme.explain(rows, vast).route == "packed"
+
+
+@pytest.mark.parametrize("dtypes", ["fd", "bf", ("d", ">d")])
+def test_explain_plans_for_the_copies_that_a_call_would_make(dtypes):
+    for a, b in itertools.product([(9, 300), (3, 9, 300)], [(300, 400), (300,)]):
+        given = [
+            np.ones(shape, dtype)[..., ::-1] for shape, dtype in zip((a, b), dtypes, strict=True)
+        ]
+        result = np.result_type(*given)
+        copies = [x if x.dtype == result else x.astype(result) for x in given]
+        assert pysme.explain(*given) == pysme.explain(*copies)
 
 
 def test_scratch_is_bounded(backend):

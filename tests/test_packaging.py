@@ -38,6 +38,7 @@ def expect_it_works(folder, requirement):
     assert backend in run(python.with_name("pysme"), "info", cwd=folder)
 
 
+@pytest.mark.slow
 def test_every_way_to_install(tmp_path):
     source = tmp_path / "source"
     tracked = run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines()

@@ -71,6 +71,34 @@ def test_lists_and_other_byte_orders_are_taken():
         assert_equal(pysme.matmul(a, packed), np.float32([1, 2]))
 
 
+@pytest.mark.parametrize("a", [[300, 2], [np.array([300, 2])], [np.int64(300), 2], ([-129, 0],)])
+def test_a_list_is_never_narrowed_silently(a):
+    packed = pysme.pack(np.eye(2, dtype=np.int8))
+    with pytest.raises(OverflowError):
+        a @ packed
+    assert_equal([np.array([100, 2])] @ packed, np.int8([[100, 2]]))
+
+
+class Forwarding(np.ndarray):
+    def __array_ufunc__(self, ufunc, method, *inputs, out=(None,), **keywords):
+        plain = [x if x is None else np.asarray(x) for x in (*inputs, *out)]
+        return getattr(np, ufunc.__name__)(*plain, **keywords)
+
+
+def test_an_override_sees_the_true_matrix(rng):
+    a, b = whole_numbers(rng, (2, 70, 70), np.float32)
+    assert_equal(a.view(Forwarding) @ pysme.pack(b), exact(a, b))
+    assert_equal(pysme.matmul(a, pysme.pack(b), np.empty_like(a).view(Forwarding)), exact(a, b))
+    assert pysme.explain(a.view(Forwarding), pysme.pack(b)).backend == "numpy"
+
+
+def test_a_signature_is_kept():
+    a, packed = np.ones((3, 3), np.float16), pysme.pack(np.ones((3, 3), np.float16))
+    assert_equal(pysme.matmul(a, packed, signature="ff->f"), np.full((3, 3), 3, "f"))
+    with pytest.raises(TypeError, match="not a result"):
+        pysme.matmul(a, packed, sig="dd->d")
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

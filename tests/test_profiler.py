@@ -7,7 +7,7 @@ from bench.profiler.profiler import Profiler
 from bench.profiler.reports import COUNTED, CUBE, TYPES
 from bench.profiler.run import Run
 
-pytestmark = pytest.mark.host
+pytestmark = [pytest.mark.host, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

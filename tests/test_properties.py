@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from support import (
     BLAS_DTYPES,
     EMULATED,
+    FLOAT_DTYPES,
     KERNEL_DTYPES,
     LAYOUTS,
     Placed,
@@ -70,7 +71,7 @@ def random_shapes(rng):
 
 
 def random_dtypes(rng):
-    a = pick(rng, [np.float32, np.float64, *KERNEL_DTYPES])
+    a = pick(rng, BLAS_DTYPES[:2] + KERNEL_DTYPES)
     if a in (np.int8, np.uint8):
         return a, pick(rng, [np.int8, np.uint8]), pick(rng, [None, np.int32])
     if a in (np.float16, bfloat16):
@@ -103,7 +104,7 @@ def test_matmul_is_exact_on_whole_numbers(variant, blocks, rng, cases):
 
 def test_bits_do_not_depend_on_threads(backend, blocks, rng, cases):
     for _ in range(cases // 4):
-        (a_shape, b_shape), dtype = random_shapes(rng), pick(rng, KERNEL_DTYPES[:6])
+        (a_shape, b_shape), dtype = random_shapes(rng), pick(rng, FLOAT_DTYPES)
         a, b = (place(rng, normal(rng, shape, dtype)).array for shape in (a_shape, b_shape))
         results = {pysme.matmul(a, b, threads=threads).tobytes() for threads in (1, 2, 5)}
         assert len(results) == 1, describe(a, b)
@@ -116,8 +117,9 @@ def long_operands(axis, few, k, layout, length, fill):
 
 def test_bits_do_not_depend_on_threads_one_past_a_block(backend, blocks, rng):
     """The last block is then one row or column, whose strides no longer tell its layout."""
-    for layout, axis, dtype in itertools.product(LAYOUTS, (0, 1), ("f", "D", "e", bfloat16)):
-        options = {"dtype": np.float32} if dtype in ("e", bfloat16) else {}
+    dtypes = [x for x in FLOAT_DTYPES if x not in (np.float64, np.complex64)]
+    for layout, axis, dtype in itertools.product(LAYOUTS, (0, 1), dtypes):
+        options = {"dtype": np.float32} if dtype in (np.float16, bfloat16) else {}
         few, k = pick(rng, [1, 1, 1, 5]), int(rng.integers(100, 170))
         operands = partial(long_operands, axis, few, k, layout)
         longest = LARGEST_VOLUME // k // (15 if EMULATED or blocks == "small-blocks" else 1)

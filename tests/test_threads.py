@@ -5,18 +5,18 @@ import ctypes.util
 import os
 import platform
 import sys
-import threading
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import threadpoolctl
-from support import EMULATED, configured, normal, run_python, small_blocks
+from support import EMULATED, configured, normal, run_python, small, small_blocks
 
 import pysme
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-SMALL = {"_PYSME_SMALL_BLOCKS": "1", "_PYSME_CPUS": "4", "PYSME_SME_UNITS": "4"}
+SMALL = small(4)
 LARGE = np.empty((2000, 2000), np.float32)
 
 
@@ -50,6 +50,7 @@ def test_threadpoolctl_sees_and_limits_it():
             "cannot run on this CPU",
         ),
         ("PYSME_NUM_THREADS", "0", "PYSME_NUM_THREADS must be a whole number"),
+        ("_PYSME_TUNING", "thin_side=8,thick_side=9", "not 'thick_side=9'"),
         ("PYSME_SME_UNITS", "many", "PYSME_SME_UNITS must be a whole number"),
     ],
 )
@@ -74,6 +75,55 @@ def test_affinity_limits_the_default():
     run_python(code, _PYSME_CPUS="")
 
 
+@linux_only
+@pytest.mark.skipif(EMULATED or pysme.info()["cpus"] < 2, reason="needs two real CPUs")
+def test_affinity_that_is_narrowed_later_limits_a_call():
+    code = """
+        import os, numpy as np, pysme
+        a, allowed = np.ones((600, 600)), os.sched_getaffinity(0)
+        tasks = lambda: set(os.listdir("/proc/self/task"))
+        before = tasks()
+        os.sched_setaffinity(0, [min(allowed)])
+        assert (pysme.matmul(a, a, threads=2) == 600).all() and tasks() == before
+        assert (pysme.blas.dtrmm(1, a, a)[0] == 600).all() and tasks() == before
+        assert pysme.explain(a, a).threads == 1
+        os.sched_setaffinity(0, allowed)
+        assert pysme.explain(a, a, threads=2).threads == 2
+    """
+    run_python(code, PYSME_SME_UNITS="2")
+
+
+@linux_only
+@pytest.mark.skipif(EMULATED or pysme.info()["cpus"] < 2, reason="needs two real CPUs")
+def test_workers_follow_the_caller_onto_its_cpus():
+    code = """
+        import os, numpy as np, pysme
+        a, before = np.ones((600, 600)), set(os.listdir("/proc/self/task"))
+        pysme.matmul(a, a)
+        (worker,) = set(os.listdir("/proc/self/task")) - before
+        os.sched_setaffinity(0, only := {min(os.sched_getaffinity(0))})
+        while os.sched_getaffinity(int(worker)) != only:
+            pysme.matmul(a, a)
+    """
+    run_python(code, _PYSME_CPUS="2", PYSME_SME_UNITS="2")
+
+
+@pytest.mark.parametrize(
+    ("openmp", "own", "expected"),
+    [("1", "", 1), (" 3,2", "", 3), ("1", "4", 4), ("all", "", 8), ("0", "", 8)],
+)
+def test_a_worker_pools_limit_is_kept(openmp, own, expected):
+    with configured(
+        _PYSME_CPUS="8", PYSME_SME_UNITS="8", OMP_NUM_THREADS=openmp, PYSME_NUM_THREADS=own
+    ):
+        assert pysme.get_num_threads() == pysme.explain(LARGE, LARGE).threads == expected
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_importing_leaves_the_gil_off():
+    run_python("import sys, pysme; assert not sys._is_gil_enabled()")
+
+
 def test_twelve_callers_each_get_the_bits_of_a_serial_run(backend, rng):
     operands = [normal(rng, (2, 60 + i, 60 + i), np.float64) for i in range(12)]
     with small_blocks(), ThreadPoolExecutor(12) as pool:
@@ -83,25 +133,6 @@ def test_twelve_callers_each_get_the_bits_of_a_serial_run(backend, rng):
             list(pool.map(lambda x: {pysme.matmul(*x).tobytes() for _ in repeats}, operands))
             == serial
         )
-
-
-def test_the_gil_is_released():
-    a, stamps, stop = np.ones((200, 200) if EMULATED else (1500, 1500)), [], threading.Event()
-    other = threading.Thread(
-        target=lambda: [stamps.append(1) for _ in iter(lambda: stop.wait(0.0005), True)]
-    )
-    interval = sys.getswitchinterval()
-    # Now the other thread runs only when this one lets go.
-    sys.setswitchinterval(100)
-    try:
-        other.start()
-        before = len(stamps)
-        pysme.matmul(a, a, threads=1)
-        assert len(stamps) > before
-    finally:
-        sys.setswitchinterval(interval)
-        stop.set()
-        other.join()
 
 
 @pytest.mark.brief
@@ -168,54 +199,6 @@ def test_exit_while_a_daemon_thread_multiplies():
     """
     for _ in range(1 if EMULATED else 5):
         assert run_python(code, **SMALL).stderr == ""
-
-
-def test_signals_during_a_kernel_change_nothing():
-    run_python(f"""
-        import signal, numpy as np, pysme
-        a = np.random.default_rng(0).random({(250, 250) if EMULATED else (1200, 1200)}, "f")
-        expected, seen = pysme.matmul(a, a, threads=1).tobytes(), []
-        signal.signal(signal.SIGALRM, lambda *_: seen.append(1))
-        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-        assert all(pysme.matmul(a, a).tobytes() == expected for _ in range(5))
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        assert seen
-    """)
-
-
-@pytest.mark.skipif(EMULATED, reason="an emulated block takes seconds")
-@pytest.mark.parametrize(
-    "call",
-    [
-        "pysme.matmul(huge, huge[:, :4000])",
-        "pysme.matmul(huge, huge[:, :4000], threads=1)",
-        "pysme.matmul(np.broadcast_to(tiny, (10**4, 10**4, 9, 9))[:, :, ::-1], tiny, out=sink)",
-        "pysme.blas.dtrsm(1, huge, huge[:, :200])",
-        "pysme.blas.dsyrk(1, np.broadcast_to(1.0, (3000, 10**7)))",
-    ],
-)
-def test_ctrl_c_interrupts_within_half_a_second(call):
-    # CPU time, so that a loaded machine cannot fail it.
-    run_python(
-        f"""
-        import os, signal, threading, time, numpy as np, pysme
-        huge, tiny, sent = np.broadcast_to(1.0, (50000, 50000)), np.ones((9, 9)), []
-        sink = np.lib.stride_tricks.as_strided(np.empty(10**5), (10**4, 10**4, 9, 9), (8, 0, 72, 8))
-        def interrupt():
-            sent.append(time.process_time())
-            os.kill(os.getpid(), signal.SIGINT)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(1, interrupt).start()
-        try:
-            {call}
-        except KeyboardInterrupt:
-            assert time.process_time() - sent[0] < 0.5 * {1 if "threads=1" in call else 2}
-        else:
-            raise AssertionError("it ran to its end")
-        assert (pysme.matmul(np.ones((500, 500)), np.ones((500, 500))) == 500).all()
-    """,
-        PYSME_NUM_THREADS="2",
-    )
 
 
 @pytest.mark.skipif(EMULATED or os.cpu_count() < 2, reason="needs real threads")

@@ -1,10 +1,22 @@
 """What is particular to each element type."""
 
 import itertools
+import os
 
 import numpy as np
 import pytest
-from support import BLAS_DTYPES, assert_equal, bfloat16, configured, exact, normal, whole_numbers
+from support import (
+    BLAS_DTYPES,
+    EMULATED,
+    PROFILE,
+    assert_equal,
+    bfloat16,
+    configured,
+    exact,
+    normal,
+    run_python,
+    whole_numbers,
+)
 
 import pysme
 
@@ -115,3 +127,18 @@ def test_sme_features_are_gated(hidden, single, double):
             ones = np.ones((64, 64), dtype)
             assert pysme.explain(ones, ones).backend == backend
             assert (pysme.matmul(ones, ones) == 64).all()
+
+
+@pytest.mark.skipif(not EMULATED or PROFILE == "neon", reason="needs a choice of CPUs with BFDOT")
+@pytest.mark.parametrize(("maker", "kernel"), [(0x61, "neon_bf16"), (0x41, "neon_bf16_bf16")])
+def test_apples_cores_multiply_bfloat16_without_bfdot(maker, kernel):
+    code = """
+        import ml_dtypes, numpy as np, pysme
+        a = np.ones((40, 40), ml_dtypes.bfloat16)
+        print(pysme.explain(a, a).kernel)
+    """
+    cpu = f"{os.environ['QEMU_CPU']},midr={maker << 24 | 0xF0000}"
+    assert (
+        run_python(code, QEMU_CPU=cpu, _PYSME_HIDE="", PYSME_BACKEND="neon").stdout.strip()
+        == kernel
+    )

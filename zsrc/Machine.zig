@@ -1,61 +1,63 @@
-//! What was detected and chosen for this process: features, topology, backend and thread ceiling.
+//! What was detected and chosen for this process: features, topology, kernels, tuning and threads.
 //!
-//! Private variables serve tests and emulation: _PYSME_HIDE masks CPU features, _PYSME_CPUS and
-//! _PYSME_CLUSTER_L2 override what was detected, and _PYSME_SMALL_BLOCKS makes small matrices cross
-//! every block and thread boundary.
+//! Private variables serve tuning and emulation: _PYSME_HIDE masks CPU features, _PYSME_CPUS and
+//! _PYSME_CLUSTER_L2 override what was detected, and _PYSME_TUNING sets fields of the Tuning.
 const Machine = @This();
 const std = @import("std");
+const Tuning = @import("Tuning.zig");
 const dispatch = @import("dispatch.zig");
-const kernel = @import("kernel.zig");
+const Kernel = @import("kernel.zig").Kernel;
+const Type = @import("matrix.zig").Type;
 const cpu = @import("runtime/cpu.zig");
 const pool = @import("runtime/pool.zig");
 const Topology = @import("runtime/topology.zig").Topology;
 
 features: cpu.Features,
 topology: Topology,
+/// False if the count of CPUs was given, and so does not follow the caller's affinity.
+cpus_were_detected: bool,
 backend: dispatch.Backend,
 svl_bytes: i64,
-families: dispatch.Families,
-/// For a thread that has changed its streaming vector length.
-core_families: dispatch.Families,
+kernels: dispatch.Table,
+tuning: Tuning,
 threads: std.atomic.Value(i64),
-small_blocks: bool,
-error_text: [256:0]u8,
+error_text: [512:0]u8,
 
 var instance: Machine = undefined;
 var ready: std.atomic.Value(bool) = .init(false);
-var first_use: std.c.pthread_mutex_t = .{};
+/// The process in which a thread has begun to configure. A lock would stay held in a forked child.
+var configurer: std.atomic.Value(std.c.pid_t) = .init(0);
 
 pub fn get() *Machine {
-    if (!ready.load(.acquire)) {
-        @branchHint(.cold);
-        _ = std.c.pthread_mutex_lock(&first_use);
-        defer _ = std.c.pthread_mutex_unlock(&first_use);
-        if (!ready.load(.acquire)) configure();
-    }
+    if (!ready.load(.acquire)) configureOnce();
     return &instance;
+}
+
+fn configureOnce() void {
+    @branchHint(.cold);
+    const process = std.c.getpid();
+    if (configurer.swap(process, .acq_rel) != process) configure();
+    while (!ready.load(.acquire)) std.Thread.yield() catch {};
 }
 
 pub fn configure() void {
     const machine = &instance;
     machine.error_text = @splat(0);
     machine.features = cpu.detectFeatures();
-    var hidden = std.mem.tokenizeAny(u8, variable("_PYSME_HIDE") orelse "", ", ");
-    while (hidden.next()) |name| {
-        const feature = std.meta.stringToEnum(cpu.Feature, name);
-        if (feature) |f| machine.features.remove(f) else machine.complain("_PYSME_HIDE names no feature: {s}", .{name});
-    }
+    machine.hideFeatures();
     machine.backend = machine.chooseBackend();
     machine.svl_bytes = if (machine.features.contains(.sme)) cpu.streamingVectorBytes() else 0;
     machine.topology = cpu.detectTopology();
-    if (machine.count("_PYSME_CPUS")) |cpus| machine.topology.cpus = cpus;
+    const given_cpus = machine.count("_PYSME_CPUS");
+    machine.cpus_were_detected = given_cpus == null;
+    if (given_cpus) |cpus| machine.topology.cpus = cpus;
     if (machine.count("_PYSME_CLUSTER_L2")) |bytes| machine.topology.caches.cluster_l2 = bytes;
-    if (machine.count("PYSME_SME_UNITS")) |units| machine.topology.overrideUnits(units);
-    machine.threads = .init(machine.count("PYSME_NUM_THREADS") orelse machine.topology.cpus);
-    machine.small_blocks = variable("_PYSME_SMALL_BLOCKS") != null;
-    machine.families = dispatch.families(machine.backend, machine.features);
-    machine.core_families = dispatch.families(machine.backend.onCore(), machine.features);
-    pool.prepare(machine.svl_bytes);
+    if (machine.count("PYSME_SME_UNITS")) |units| machine.topology.units = units;
+    machine.threads = .init(machine.count("PYSME_NUM_THREADS") orelse openMpThreads() orelse machine.topology.cpus);
+    machine.kernels.fill(machine.backend, machine.features);
+    machine.tuning = .of(machine.topology.caches, machine.backend);
+    machine.overrideTuning();
+    pool.prepare(machine.svl_bytes, machine.tuning.spin_ns);
     ready.store(true, .release);
 }
 
@@ -64,8 +66,10 @@ pub fn threadHasVectorLength(machine: *const Machine) bool {
     return machine.svl_bytes == 0 or cpu.streamingVectorBytes() == machine.svl_bytes;
 }
 
-pub fn family(machine: *const Machine, kind: kernel.Kind) *const kernel.Family {
-    return (if (machine.threadHasVectorLength()) &machine.families else &machine.core_families).getPtrConst(kind);
+/// The fastest for these types that the calling thread can run.
+pub fn kernel(machine: *const Machine, a: Type, b: Type, allow_f16_sums: bool) error{BadType}!*const Kernel {
+    const found = machine.kernels.find(a, b, allow_f16_sums) orelse return error.BadType;
+    return if (machine.threadHasVectorLength()) found else found.core;
 }
 
 /// An empty variable counts as unset.
@@ -81,28 +85,57 @@ fn complain(machine: *Machine, comptime format: []const u8, arguments: anytype) 
     writer.print(format, arguments) catch {};
 }
 
+fn positive(comptime T: type, text: []const u8) ?i64 {
+    const value = std.fmt.parseInt(T, text, 10) catch return null;
+    return if (value >= 1) value else null;
+}
+
 fn count(machine: *Machine, name: [:0]const u8) ?i64 {
     const text = variable(name) orelse return null;
-    const value = std.fmt.parseInt(i32, text, 10) catch 0;
-    if (value >= 1) return value;
+    if (positive(i32, text)) |value| return value;
     machine.complain("{s} must be a whole number of at least 1, not '{s}'. ", .{ name, text[0..@min(text.len, 40)] });
     return null;
+}
+
+/// Worker pools and job schedulers hand out cores by this variable. Its first number is for the
+/// outermost level. It is not pysme's own, so a bad value draws no complaint.
+fn openMpThreads() ?i64 {
+    var levels = std.mem.tokenizeAny(u8, variable("OMP_NUM_THREADS") orelse "", ", ");
+    return positive(i32, levels.next() orelse return null);
+}
+
+fn hideFeatures(machine: *Machine) void {
+    var hidden = std.mem.tokenizeAny(u8, variable("_PYSME_HIDE") orelse "", ", ");
+    while (hidden.next()) |name| {
+        const feature = std.meta.stringToEnum(cpu.Feature, name);
+        if (feature) |f| machine.features.remove(f) else machine.complain("_PYSME_HIDE names no feature: {s}. ", .{name});
+    }
+}
+
+fn overrideTuning(machine: *Machine) void {
+    var settings = std.mem.tokenizeAny(u8, variable("_PYSME_TUNING") orelse "", ", ");
+    while (settings.next()) |setting| {
+        const name, const text = std.mem.cutScalar(u8, setting, '=') orelse .{ setting, "" };
+        const field = machine.tuning.field(name);
+        const value = positive(i48, text);
+        if (field != null and value != null) field.?.* = value.? else machine.complain("_PYSME_TUNING takes a field of Tuning, '=' and a positive number, not '{s}'. ", .{setting});
+    }
 }
 
 fn chooseBackend(machine: *Machine) dispatch.Backend {
     const all = std.enums.values(dispatch.Backend);
     const best = for (all) |backend| {
-        if (backend.runsOn(machine.features)) break backend;
-    } else unreachable;
+        if (dispatch.runs(backend, machine.features)) break backend;
+    } else .portable;
     const name = variable("PYSME_BACKEND") orelse return best;
     const problem = for (all) |backend| {
         if (!std.ascii.eqlIgnoreCase(name, @tagName(backend))) continue;
-        if (backend.runsOn(machine.features)) return backend;
-        break "cannot run on this CPU";
+        if (dispatch.runs(backend, machine.features)) return backend;
+        break if (machine.features.contains(.rosetta)) "cannot run in an x86-64 process under Rosetta" else "cannot run on this CPU";
     } else "is not a backend";
     machine.complain("PYSME_BACKEND='{s}' {s}; available:", .{ name[0..@min(name.len, 40)], problem });
     for (all) |backend| {
-        if (backend.runsOn(machine.features)) machine.complain(" {t}{s}", .{ backend, if (backend == .portable) ". " else "," });
+        if (dispatch.runs(backend, machine.features)) machine.complain(" {t}{s}", .{ backend, if (backend == .portable) ". " else "," });
     }
     return best;
 }

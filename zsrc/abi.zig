@@ -1,14 +1,18 @@
-//! The functions of pysme.h.
+//! The functions of pysme.h, and those of pysme_private.h that compute.
 const Call = @import("Call.zig");
 const Machine = @import("Machine.zig");
 const api = @import("api.zig");
+const Job = @import("gemm/Job.zig");
 const Packed = @import("gemm/Packed.zig");
-const gemm = @import("gemm/gemm.zig");
+const Problem = @import("gemm/Problem.zig");
+const blocking = @import("gemm/blocking.zig");
+const exceptions = @import("gemm/exceptions.zig");
 const symmetric = @import("level3/symmetric.zig");
 const triangular = @import("level3/triangular.zig");
+const Axis = @import("matrix.zig").Axis;
 const Matrix = @import("matrix.zig").Matrix;
+const borrowed_stack = @import("runtime/borrowed_stack.zig");
 const cpu = @import("runtime/cpu.zig");
-const pool = @import("runtime/pool.zig");
 const validate = @import("validate.zig");
 
 pub const Product = api.Product;
@@ -28,71 +32,122 @@ fn status(result: Error!void) Status {
     return .ok;
 }
 
-fn begin(given: ?*const api.Options) Error!Call {
-    const machine = Machine.get();
-    const options = (given orelse &api.Options{}).*;
-    if (options.threads < 0) return error.BadSize;
-    const ceiling = if (options.threads > 0) options.threads else machine.threads.load(.monotonic);
-    return .{
-        .machine = machine,
-        .threads = @min(ceiling, machine.topology.cpus, pool.max_workers),
-        .cancellation = .{ .callback = options.cancel, .context = options.context },
-    };
-}
+/// A call, and the floating-point state that its thread is to get back.
+const Entry = struct {
+    call: Call,
+    float_state: cpu.FloatState,
 
-fn compute(comptime routine: validate.Routine, given: ?*const Product, options: ?*const api.Options) Error!void {
-    const float_state: cpu.FloatState = .read();
-    defer float_state.restore();
-    var call = try begin(options);
-    defer call.lease.release();
-    const problem = try validate.product(call.machine, given orelse return error.NullPointer, routine);
+    inline fn begin(entry: *Entry, given: ?*const api.Options) Error!void {
+        const machine = Machine.get();
+        const options = given orelse &api.Options{};
+        if (options.threads < 0) return error.BadSize;
+        entry.float_state = .read();
+        entry.call.begin(machine, if (options.threads > 0) options.threads else machine.threads.load(.monotonic), options.cancel, options.context);
+    }
+
+    inline fn end(entry: *Entry) void {
+        entry.call.end();
+        entry.float_state.restore();
+    }
+};
+
+fn compute(comptime routine: validate.Routine, given: ?*const Product, axes: []Axis, options: ?*const api.Options) Error!void {
+    var entry: Entry = undefined;
+    try entry.begin(options);
+    defer entry.end();
+    var problem: Problem = undefined;
+    try validate.product(&problem, entry.call.machine, given, routine);
+    if (axes.len > 0) try validate.stack(&problem, axes);
     return switch (routine) {
-        .gemm => if (problem.c.structure == .general) gemm.run(&call, &problem) else symmetric.rankK(&call, &problem),
-        .rank2k => symmetric.rank2K(&call, &problem),
-        .trmm, .trsm => triangular.run(&call, &problem, routine == .trsm),
+        .gemm => Job.multiply(&entry.call, &problem),
+        .rank2k => symmetric.rank2K(&entry.call, &problem),
+        .trmm, .trsm => triangular.run(&entry.call, &problem, routine == .trsm),
     };
 }
 
 pub export fn pysme_gemm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.gemm, product, options));
+    return status(compute(.gemm, product, &.{}, options));
+}
+
+export fn _pysme_gemm_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options) Status {
+    return status(compute(.gemm, product, axes[0..count], options));
 }
 
 pub export fn pysme_rank2k(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.rank2k, product, options));
+    return status(compute(.rank2k, product, &.{}, options));
 }
 
 pub export fn pysme_trmm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.trmm, product, options));
+    return status(compute(.trmm, product, &.{}, options));
 }
 
 pub export fn pysme_trsm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.trsm, product, options));
+    return status(compute(.trsm, product, &.{}, options));
 }
 
-fn explain(given: ?*const Product, options: ?*const api.Options, result: ?*api.Plan) Error!void {
-    const float_state: cpu.FloatState = .read();
-    defer float_state.restore();
-    var call = try begin(options);
-    var job: gemm.Job = undefined;
-    job.prepare(&call, &try validate.product(call.machine, given orelse return error.NullPointer, .gemm));
-    const plan = &job.plan;
+/// A product inside NumPy's own matmul, which leaves a few KB of the smallest stack that Python allows.
+const Patched = struct {
+    entry: Entry,
+    problem: Problem,
+    job: Job,
+    outcome: Call.Error!void,
+
+    fn multiply(patched: *Patched, given: ?*const Product) Error!void {
+        try patched.entry.begin(null);
+        defer patched.entry.end();
+        try validate.product(&patched.problem, patched.entry.call.machine, given, .gemm);
+        patched.job.prepare(&patched.entry.call, &patched.problem);
+        if (patched.job.plan == .direct) run(patched) else try borrowed_stack.call(patched, run);
+        return patched.outcome;
+    }
+
+    fn run(patched: *Patched) void {
+        const p = &patched.problem;
+        patched.outcome = patched.job.run();
+        patched.outcome catch return;
+        if (p.hasNoProduct()) return;
+        const flags = if (p.kernel.onUnit()) null else cpu.FloatState.read().raised();
+        patched.entry.float_state = patched.entry.float_state.raising(exceptions.met(p, flags));
+    }
+};
+
+export fn _pysme_gemm_raising(product: ?*const Product) Status {
+    var patched: Patched = undefined;
+    return status(patched.multiply(product));
+}
+
+fn explain(given: ?*const Product, axes: []Axis, options: ?*const api.Options, result: ?*api.Plan) Error!void {
+    var entry: Entry = undefined;
+    try entry.begin(options);
+    defer entry.end();
+    var p: Problem = undefined;
+    try validate.product(&p, entry.call.machine, given, .gemm);
+    if (axes.len > 0) try validate.stack(&p, axes);
+    var job: Job = undefined;
+    job.prepare(&entry.call, &p);
+    const d = &p.kernel.descriptor;
+    const blocks: blocking.Blocks = if (job.plan.nest()) |nest| nest.blocks else if (p.hasNoProduct()) .{ .mc = 0, .nc = 0, .kc = 0 } else .{ .mc = p.m, .nc = p.n, .kc = p.k };
     (result orelse return error.NullPointer).* = .{
-        .backend = plan.kernel.backend,
-        .kernel = plan.kernel.name,
-        .route = @tagName(plan.route()),
-        .threads = @intCast(job.workers()),
-        .mc = plan.blocks.mc,
-        .nc = plan.blocks.nc,
-        .kc = plan.blocks.kc,
-        .mr = plan.kernel.descriptor.mr,
-        .nr = plan.kernel.descriptor.nr,
+        .backend = p.kernel.backend,
+        .kernel = p.kernel.name,
+        .route = job.plan.name(&p),
+        .threads = @intCast(job.sharing.workers()),
+        .mc = blocks.mc,
+        .nc = blocks.nc,
+        .kc = blocks.kc,
+        .mr = d.mr,
+        .nr = d.nr,
         .scratch_bytes = job.scratchBytes(),
-        .sum_type = plan.kernel.sum_type,
+        .sum_type = d.sum_type,
     };
 }
 
 export fn pysme_explain(product: ?*const Product, options: ?*const api.Options, result: ?*api.Plan) Status {
-    return status(explain(product, options, result));
+    return status(explain(product, &.{}, options, result));
+}
+
+export fn _pysme_explain_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, result: ?*api.Plan) Status {
+    return status(explain(product, axes[0..count], options, result));
 }
 
 fn checkGeneral(given: ?*const Matrix, rows: i64, columns: i64) Error!Matrix {
@@ -103,17 +158,21 @@ fn checkGeneral(given: ?*const Matrix, rows: i64, columns: i64) Error!Matrix {
     return m.conjugatedIf(false);
 }
 
-fn pack(given: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, result: ?**Packed) Error!void {
-    const float_state: cpu.FloatState = .read();
-    defer float_state.restore();
+fn pack(given: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, options: ?*const api.Options, result: ?**Packed) Error!void {
+    var entry: Entry = undefined;
+    try entry.begin(options);
+    defer entry.end();
     const b = try checkGeneral(given, k, n);
-    const machine = Machine.get();
     const to = result orelse return error.NullPointer;
-    to.* = try .create(machine, machine.family(validate.kind(b.type, allow_f16_sums)), b, k, n);
+    to.* = try .create(&entry.call, try entry.call.machine.kernel(b.type, b.type, allow_f16_sums), b, k, n);
 }
 
 export fn pysme_pack(b: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, result: ?**Packed) Status {
-    return status(pack(b, k, n, allow_f16_sums, result));
+    return status(pack(b, k, n, allow_f16_sums, null, result));
+}
+
+export fn _pysme_pack_with(b: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, options: ?*const api.Options, result: ?**Packed) Status {
+    return status(pack(b, k, n, allow_f16_sums, options, result));
 }
 
 fn unpack(given: ?*const Packed, destination: ?*const Matrix) Error!void {
@@ -131,7 +190,7 @@ export fn pysme_unpack(b: ?*const Packed, to: ?*const Matrix) Status {
 }
 
 export fn pysme_packed_bytes(b: ?*const Packed) usize {
-    return (b orelse return 0).pages.len;
+    return (b orelse return 0).memory.bytes.len;
 }
 
 export fn pysme_packed_free(b: ?*Packed) void {

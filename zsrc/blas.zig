@@ -9,9 +9,15 @@ comptime {
         for (std.enums.values(routines.Family)) |family| {
             if (family.isHermitian() and @typeInfo(T) == .float) continue;
             const name = prefix ++ @tagName(family);
-            const Symbols = symbols.Of(T, family, name);
-            @export(&Symbols.fortran, .{ .name = name ++ "_" });
-            @export(&Symbols.cblas, .{ .name = "cblas_" ++ name });
+            const Usual = symbols.Of(T, c_int, family, name);
+            const Wide = symbols.Of(T, i64, family, name);
+            @export(&Usual.fortran, .{ .name = name ++ "_" });
+            @export(&Usual.cblas, .{ .name = "cblas_" ++ name });
+            // What Accelerate's headers have called them since macOS 13.3.
+            for (.{ .{ Usual, "$NEWLAPACK" }, .{ Wide, "$NEWLAPACK$ILP64" } }) |renamed| {
+                @export(&renamed[0].fortran, .{ .name = name ++ renamed[1] });
+                @export(&renamed[0].cblas, .{ .name = "cblas_" ++ name ++ renamed[1] });
+            }
         }
     }
 }

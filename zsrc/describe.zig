@@ -1,4 +1,4 @@
-//! The private entries of pysme_private.h.
+//! The entries of pysme_private.h that describe the machine.
 const std = @import("std");
 const Machine = @import("Machine.zig");
 const dispatch = @import("dispatch.zig");
@@ -21,7 +21,7 @@ fn writeMachine(json: *std.json.Stringify, machine: *const Machine) !void {
     try json.objectField("missing");
     try json.beginObject();
     for (std.enums.values(dispatch.Backend)) |backend| {
-        if (!backend.isBuilt()) continue;
+        if (!dispatch.selection.hasBackend(backend)) continue;
         try json.objectField(@tagName(backend));
         try writeFeatures(json, backend.needs().differenceWith(machine.features));
     }
@@ -34,6 +34,10 @@ fn writeMachine(json: *std.json.Stringify, machine: *const Machine) !void {
     try json.write(machine.topology.cpus);
     try json.objectField("caches");
     try json.write(machine.topology.caches);
+    try json.objectField("has_every_type");
+    try json.write(dispatch.selection.types.len == 0);
+    try json.objectField("tuning");
+    try json.write(machine.tuning);
     try json.endObject();
 }
 
@@ -49,6 +53,6 @@ export fn _pysme_reconfigure() void {
 }
 
 export fn _pysme_peak(element: matrix.Type, rounds: i64) i64 {
-    const peak = Machine.get().family(.of(element)).main.descriptor.peak orelse return 0;
-    return peak(rounds);
+    const kernel = Machine.get().kernel(element, element, false) catch return 0;
+    return (kernel.descriptor.peak orelse return 0)(rounds);
 }

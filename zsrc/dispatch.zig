@@ -1,98 +1,91 @@
-//! From CPU features to kernels: the one file above runtime/ that names an instruction set.
+//! From a CPU's features, and a pair of element types, to a kernel of the catalog.
 const std = @import("std");
 const builtin = @import("builtin");
+const options = @import("options");
+const catalog = @import("catalog.zig");
 const kernel = @import("kernel.zig");
-const cpu = @import("runtime/cpu.zig");
+const Type = @import("matrix.zig").Type;
+const Features = @import("runtime/features.zig").Features;
+const Kernel = kernel.Kernel;
 
-/// Fastest first.
-pub const Backend = enum {
-    sme2,
-    neon,
-    avx512,
-    avx2,
-    portable,
+pub const Backend = catalog.Backend;
+pub const selection: catalog.Selection = .{ .arch = builtin.cpu.arch, .backends = options.backends, .types = options.types };
 
-    pub fn isBuilt(backend: Backend) bool {
-        return switch (backend) {
-            .sme2, .neon => builtin.cpu.arch == .aarch64,
-            .avx512, .avx2 => builtin.cpu.arch == .x86_64,
-            .portable => true,
-        };
-    }
+pub fn runs(backend: Backend, features: Features) bool {
+    return selection.hasBackend(backend) and features.supersetOf(backend.needs());
+}
 
-    pub fn needs(backend: Backend) cpu.Features {
-        return .initMany(switch (backend) {
-            .sme2 => &.{ .neon, .sme, .sme2 },
-            .neon => &.{.neon},
-            .avx512 => &.{ .avx2, .avx512 },
-            .avx2 => &.{.avx2},
-            .portable => &.{},
-        });
-    }
-
-    pub fn runsOn(backend: Backend, features: cpu.Features) bool {
-        return backend.isBuilt() and features.supersetOf(backend.needs());
-    }
-
-    /// The backend that runs on the core itself, beside a matrix unit.
-    pub fn onCore(backend: Backend) Backend {
-        return if (backend == .sme2) .neon else backend;
-    }
+/// One kernel that was compiled.
+const Entry = struct {
+    row: catalog.Row,
+    name: [:0]const u8,
+    describe: *const fn (*kernel.Descriptor) callconv(.c) void,
 };
 
-const Row = struct {
-    backend: Backend,
-    /// With the backend's name, this names the objects in build.zig.
-    extension: []const u8 = "",
-    needs: ?cpu.Feature = null,
-    kinds: []const kernel.Kind = &.{ .f32, .f64, .c64, .c128, .f16, .bf16, .i8, .i16, .i32, .i64 },
+pub const entries: []const Entry = list: {
+    @setEvalBranchQuota(1_000_000);
+    var list: []const Entry = &.{};
+    for (catalog.rows) |row| for (row.variants) |variant| {
+        if (!selection.hasBackend(row.backend) or !selection.hasVariant(variant)) continue;
+        const extension = if (row.extension) |e| "_" ++ e.name else "";
+        const name = @tagName(row.backend) ++ extension ++ "_" ++ @tagName(variant);
+        const describe = @extern(@FieldType(Entry, "describe"), .{ .name = "pysme_kernel_" ++ name });
+        list = list ++ [_]Entry{.{ .row = row, .name = name, .describe = describe }};
+    };
+    break :list list;
 };
 
-/// The first row that fits wins.
-const rows = [_]Row{
-    .{ .backend = .sme2, .kinds = &.{ .f32, .c64, .f16, .bf16, .i8 } },
-    .{ .backend = .sme2, .extension = "_f64f64", .needs = .sme_f64f64, .kinds = &.{ .f64, .c128 } },
-    .{ .backend = .sme2, .extension = "_f16f16", .needs = .sme_f16f16, .kinds = &.{.f16_sum16} },
-    .{ .backend = .neon, .extension = "_dotprod", .needs = .dotprod, .kinds = &.{.i8} },
-    .{ .backend = .neon, .extension = "_bf16", .needs = .bf16, .kinds = &.{.bf16} },
-    .{ .backend = .neon, .extension = "_fp16", .needs = .fp16, .kinds = &.{.f16_sum16} },
-    .{ .backend = .neon },
-    .{ .backend = .avx512, .extension = "_vnni", .needs = .avx512_vnni, .kinds = &.{.i8} },
-    .{ .backend = .avx512, .extension = "_bf16", .needs = .avx512_bf16, .kinds = &.{.bf16} },
-    .{ .backend = .avx512 },
-    .{ .backend = .avx2, .extension = "_vnni", .needs = .avx_vnni, .kinds = &.{.i8} },
-    .{ .backend = .avx2 },
-    .{ .backend = .portable },
-};
+/// By entry. A kernel never moves, so a packed matrix can point to its own.
+var kernels: [entries.len]Kernel = undefined;
 
-pub fn find(backend: Backend, features: cpu.Features, wanted: kernel.Kind) ?kernel.Kernel {
-    inline for (rows) |row| {
-        if (comptime !row.backend.isBuilt()) continue;
-        const usable = row.backend == backend and (row.needs == null or features.contains(row.needs.?));
-        inline for (row.kinds) |kind| {
-            if (usable and kind == wanted) {
-                const name = @tagName(row.backend) ++ row.extension ++ "_" ++ @tagName(kind);
-                const Describe = fn (*kernel.Descriptor) callconv(.c) void;
-                var descriptor: kernel.Descriptor = undefined;
-                @extern(*const Describe, .{ .name = "pysme_kernel_" ++ name })(&descriptor);
-                return .{ .backend = @tagName(row.backend), .name = name, .sum_type = kind.sumType(), .descriptor = descriptor };
-            }
+/// Null if the CPU cannot run it.
+pub fn load(index: usize, features: Features) ?*Kernel {
+    const entry = &entries[index];
+    if (!runs(entry.row.backend, features)) return null;
+    if (entry.row.extension) |extension| if (!features.contains(extension.needs)) return null;
+    const loaded = &kernels[index];
+    loaded.* = .{ .backend = @tagName(entry.row.backend), .name = entry.name, .descriptor = undefined, .core = loaded };
+    entry.describe(&loaded.descriptor);
+    return loaded;
+}
+
+/// The kernels of one backend, and of the core beside it for the types that a matrix unit lacks.
+pub const Table = struct {
+    by_types: std.EnumArray(Type, std.EnumArray(Type, ?*const Kernel)) = .initFill(.initFill(null)),
+    /// Never the core's beside a unit, which is faster at float32 sums than the core is at these.
+    f16_sums: ?*const Kernel = null,
+
+    pub fn find(table: *const Table, a: Type, b: Type, allow_f16_sums: bool) ?*const Kernel {
+        if (allow_f16_sums and a == .f16 and b == .f16 and table.f16_sums != null) return table.f16_sums;
+        return table.by_types.getPtrConst(a).get(b);
+    }
+
+    pub fn fill(table: *Table, backend: Backend, features: Features) void {
+        table.* = .{};
+        table.add(backend.onCore(), features);
+        if (backend == backend.onCore()) return;
+        const core_f16_sums = table.f16_sums;
+        table.add(backend, features);
+        if (core_f16_sums == null or table.f16_sums == core_f16_sums) table.f16_sums = null;
+    }
+
+    /// Last row first, so that earlier rows replace later ones.
+    fn add(table: *Table, backend: Backend, features: Features) void {
+        var index = entries.len;
+        while (index > 0) {
+            index -= 1;
+            if (entries[index].row.backend != backend) continue;
+            const added = load(index, features) orelse continue;
+            const d = &added.descriptor;
+            const sums_in_f16 = d.sum_type == .f16;
+            if (d.on_matrix_unit) added.core = (table.find(d.a_type, d.b_type, sums_in_f16) orelse continue).core;
+            if (sums_in_f16) table.f16_sums = added else table.put(added);
         }
     }
-    return null;
-}
 
-pub const Families = std.EnumArray(kernel.Kind, kernel.Family);
-
-pub fn families(backend: Backend, features: cpu.Features) Families {
-    var result: Families = .initUndefined();
-    for (std.enums.values(kernel.Kind)) |kind| {
-        // Only 16-bit sums can be missing from a core. They fall back to float32 sums, and do so too
-        // where the matrix unit lacks them, since it is faster at those than the core is at these.
-        const core = find(backend.onCore(), features, kind);
-        const main = find(backend, features, kind);
-        const falls_back = kind == .f16_sum16 and (core == null or main == null);
-        result.set(kind, if (falls_back) result.get(.f16) else .{ .main = main orelse core.?, .core = core.? });
+    fn put(table: *Table, added: *const Kernel) void {
+        for (std.enums.values(Type)) |a| for (std.enums.values(Type)) |b| {
+            if (added.takes(a, b)) table.by_types.getPtr(a).set(b, added);
+        };
     }
-    return result;
-}
+};

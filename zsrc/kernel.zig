@@ -1,10 +1,13 @@
-//! The kernel contract. csrc/include/kernel.h defines it; this file mirrors its layout.
+//! The kernel contract. csrc/include/kernel.h defines it, and layout_check.zig holds this file to it.
+const Tuning = @import("Tuning.zig");
 const matrix = @import("matrix.zig");
 const Matrix = matrix.Matrix;
+const Type = matrix.Type;
 
 pub const Side = enum(u8) { a, b };
 pub const State = enum(u8) { in_place, to_pack, @"packed" };
 pub const Region = enum(u8) { full, lower, upper };
+pub const Start = enum(u8) { from_zero, from_c };
 
 pub const Operand = extern struct {
     data: usize,
@@ -13,8 +16,8 @@ pub const Operand = extern struct {
     batch_stride: i64,
     panels: usize,
     state: State,
+    type: Type,
     conjugate: bool,
-    is_unsigned: bool,
 
     pub fn of(side: Side, m: Matrix, state: State, panels: usize) Operand {
         return .{
@@ -24,8 +27,8 @@ pub const Operand = extern struct {
             .batch_stride = m.batch_stride,
             .panels = panels,
             .state = state,
+            .type = m.type,
             .conjugate = m.conjugate,
-            .is_unsigned = m.type == .u8,
         };
     }
 };
@@ -38,7 +41,8 @@ pub const Ahead = extern struct {
 
     pub fn of(m: Matrix, rows: i64, columns: i64) Ahead {
         if (m.isRowMajor()) return .{ .data = m.data, .stride = m.row_stride, .lines = rows, .bytes = columns * m.column_stride };
-        return if (m.isColumnMajor()) .of(m.transposed(), columns, rows) else .{};
+        if (m.isColumnMajor()) return .{ .data = m.data, .stride = m.column_stride, .lines = columns, .bytes = rows * m.row_stride };
+        return .{};
     }
 };
 
@@ -56,6 +60,8 @@ pub const Block = extern struct {
     beta: f64 = 0,
     diagonal: i64 = 0,
     region: Region = .full,
+    start: Start = .from_zero,
+    tuning: *const Tuning.Kernel,
     ahead: [2]Ahead = .{ .{}, .{} },
 };
 
@@ -87,97 +93,61 @@ pub const Triangle = extern struct {
     n: i64,
     a: Operand,
     diagonal: usize,
+    scales: usize,
     b: usize,
     b_stride: i64,
     work: usize,
     upper: bool,
     solve: bool,
+    unit: bool,
 };
+
+pub const BlockFunction = *const fn (*const Block) callconv(.c) void;
 
 pub const Descriptor = extern struct {
     mr: i64,
     nr: i64,
     kr: i64,
+    a_type: Type,
+    b_type: Type,
+    packed_a_type: Type,
+    packed_b_type: Type,
+    sum_type: Type,
     on_matrix_unit: bool,
     a_in_place: bool,
     b_in_place: bool,
-    prefers_packed_a: bool,
     gemv_takes_any_strides: bool,
-    packedBytes: *const fn (Side, lanes: i64, depth: i64) callconv(.c) i64,
+    packed_bytes: *const fn (Side, lanes: i64, depth: i64) callconv(.c) i64,
     pack: *const fn (Side, *const Operand, lanes: i64, depth: i64) callconv(.c) void,
     unpack: *const fn (*const Operand, lanes: i64, depth: i64) callconv(.c) void,
-    block: *const fn (*const Block) callconv(.c) void,
-    gemv: ?*const fn (*const Block) callconv(.c) void,
+    block: BlockFunction,
+    gemv_by_rows: ?BlockFunction,
+    gemv_by_dots: ?BlockFunction,
     triangle: ?*const fn (*const Triangle) callconv(.c) void,
     copy: ?*const fn (*const Copy) callconv(.c) void,
     store: ?*const fn (*const Store) callconv(.c) void,
     peak: ?*const fn (rounds: i64) callconv(.c) i64,
-};
 
-/// The arithmetic that a descriptor does. Signed and unsigned bytes share one.
-pub const Kind = enum {
-    f32,
-    f64,
-    c64,
-    c128,
-    f16,
-    f16_sum16,
-    bf16,
-    i8,
-    i16,
-    i32,
-    i64,
-
-    pub fn of(input: matrix.Type) Kind {
-        return switch (input) {
-            .u8 => .i8,
-            inline else => |t| @field(Kind, @tagName(t)),
-        };
-    }
-
-    pub fn sumType(kind: Kind) matrix.Type {
-        return switch (kind) {
-            .f16, .bf16 => .f32,
-            .f16_sum16 => .f16,
-            .i8 => .i32,
-            inline else => |k| @field(matrix.Type, @tagName(k)),
-        };
+    /// Of one element, once packed. A complex B is packed twice over.
+    pub fn packedElementBytes(d: *const Descriptor, side: Side) i64 {
+        if (side == .a) return d.packed_a_type.bytes();
+        return d.packed_b_type.bytes() << @intFromBool(d.packed_b_type.isComplex());
     }
 };
 
 pub const Kernel = struct {
     backend: [:0]const u8,
     name: [:0]const u8,
-    sum_type: matrix.Type,
     descriptor: Descriptor,
-};
+    /// The kernel itself, unless it runs on a matrix unit. Then it is the one on the core's own
+    /// vectors, which takes the work that is too small or too irregular for the unit.
+    core: *const Kernel,
 
-/// The kernels that serve one kind. They differ only where `main` runs on a matrix unit, and then
-/// the core's own vectors take the work that is too small or too irregular for it.
-pub const Family = struct {
-    main: Kernel,
-    core: Kernel,
-
-    /// to = from, conjugated if `from` says so.
-    pub fn copy(family: *const Family, rows: i64, columns: i64, from: Matrix, to: Matrix) void {
-        if (rows <= 0 or columns <= 0) return;
-        const suits_main = rows * columns >= 1024 and from.hasUnitStride() and to.hasUnitStride() and !from.conjugate;
-        const entry = (if (suits_main) family.main.descriptor.copy else null) orelse family.core.descriptor.copy.?;
-        entry(&.{ .rows = rows, .columns = columns, .from = .of(from), .to = .of(to), .conjugate = from.conjugate });
+    pub fn takes(k: *const Kernel, a: Type, b: Type) bool {
+        return k.descriptor.a_type == a.withSign() and k.descriptor.b_type == b.withSign();
     }
 
-    /// to = alpha sums + beta to; without sums, to = beta to.
-    pub fn store(family: *const Family, rows: i64, columns: i64, sums: ?Matrix, to: Matrix, alpha: matrix.Factor, beta: matrix.Factor) void {
-        const flip = sums == null and !to.isRowMajor();
-        family.core.descriptor.store.?(&.{
-            .rows = if (flip) columns else rows,
-            .columns = if (flip) rows else columns,
-            .sums = if (sums) |s| s.data else 0,
-            .sums_stride = if (sums) |s| s.row_stride else 0,
-            .to = .of(if (flip) to.transposed() else to),
-            .to_bytes = to.type.bytes(),
-            .alpha = alpha,
-            .beta = beta,
-        });
+    pub fn onUnit(k: *const Kernel) bool {
+        return k.descriptor.on_matrix_unit;
     }
 };

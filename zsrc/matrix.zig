@@ -38,6 +38,10 @@ pub const Type = enum(u8) {
     pub fn isByte(t: Type) bool {
         return t == .i8 or t == .u8;
     }
+
+    pub fn withSign(t: Type) Type {
+        return if (t == .u8) .i8 else t;
+    }
 };
 
 pub const Structure = enum(u8) { general, symmetric, hermitian, triangular, unit_triangular };
@@ -46,8 +50,8 @@ pub const Factor = [2]f64;
 pub const zero: Factor = .{ 0, 0 };
 pub const one: Factor = .{ 1, 0 };
 
-pub fn equals(factor: Factor, real: f64) bool {
-    return factor[0] == real and factor[1] == 0;
+pub fn equals(factor: Factor, value: f64) bool {
+    return factor[0] == value and factor[1] == 0;
 }
 
 /// Addresses are integers: a view may start at null when it is empty, and strides are signed.
@@ -80,7 +84,8 @@ pub const Matrix = extern struct {
     /// Long rows take an odd number of cache lines, which spreads a column over all cache sets.
     pub fn denseStride(element: Type, columns: i64) i64 {
         const bytes = columns * element.bytes();
-        return if (bytes <= 256) bytes else roundUp(bytes, 64) | 64;
+        const line = 64;
+        return if (bytes <= 4 * line) bytes else roundUp(bytes, line) | line;
     }
 
     /// The general matrix whose corner is (row, column) of this one.
@@ -124,6 +129,9 @@ pub const Matrix = extern struct {
     }
 };
 
+/// One batch axis of a stack of products: its length, and the stride of each matrix along it.
+pub const Axis = extern struct { size: i64, a_stride: i64, b_stride: i64, c_stride: i64 };
+
 pub const Range = struct {
     start: i64 = 0,
     end: i64,
@@ -137,12 +145,20 @@ pub const Range = struct {
         return if (range.start < range.end) .{ .start = range.start, .end = @min(range.start + count, range.end) } else null;
     }
 
+    pub fn within(range: Range, other: Range) Range {
+        return .{ .start = @max(range.start, other.start), .end = @min(range.end, other.end) };
+    }
+
     pub fn take(range: *Range, count: i64) ?Range {
         const first = range.peek(count) orelse return null;
         range.start = first.end;
         return first;
     }
 };
+
+pub fn real(x: anytype) f64 {
+    return @floatFromInt(x);
+}
 
 pub fn roundUp(x: i64, multiple: i64) i64 {
     return @divCeil(x, multiple) * multiple;

@@ -1,7 +1,7 @@
 //! libpysme. The C API is in abi.zig; the rest is public only for the native benchmark.
 pub const abi = @import("abi.zig");
 pub const Machine = @import("Machine.zig");
-pub const Plan = @import("gemm/Plan.zig");
+pub const blocking = @import("gemm/blocking.zig");
 pub const kernel = @import("kernel.zig");
 pub const matrix = @import("matrix.zig");
 
@@ -15,6 +15,7 @@ test {
     _ = @import("gemm/schedule_test.zig");
     _ = @import("gemm/blocking.zig");
     _ = @import("runtime/topology.zig");
-    _ = @import("runtime/linux.zig");
+    if (@import("builtin").os.tag == .linux) _ = @import("runtime/linux.zig");
+    _ = @import("runtime/macos.zig");
     _ = @import("runtime/pool.zig");
 }

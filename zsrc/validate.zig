@@ -4,7 +4,6 @@ const Machine = @import("Machine.zig");
 const api = @import("api.zig");
 const Packed = @import("gemm/Packed.zig");
 const Problem = @import("gemm/Problem.zig");
-const kernel = @import("kernel.zig");
 const matrix = @import("matrix.zig");
 const Matrix = matrix.Matrix;
 
@@ -35,13 +34,11 @@ pub inline fn view(m: *const Matrix, rows: i64, columns: i64, batch: i64) Error!
     if (offsets & @as(usize, @intCast(m.type.scalarBytes() - 1)) != 0) return error.Misaligned;
 }
 
-fn types(a: matrix.Type, b: matrix.Type, c: matrix.Type) Error!void {
-    const valid = switch (a) {
-        .i8, .u8 => b.isByte() and (c.isByte() or c == .i16 or c == .i32),
-        .f16, .bf16 => b == a and (c == a or c == .f32),
-        else => b == a and c == a,
-    };
-    if (!valid) return error.BadType;
+/// A result holds the sums as they are, or narrowed to the operands' own kind.
+fn resultType(p: *const Problem) Error!void {
+    const c = p.c.type;
+    const narrows = if (p.a.type.isByte()) c.isByte() or c == .i16 else c == p.a.type;
+    if (c != p.kernel.descriptor.sum_type and !narrows) return error.BadType;
 }
 
 fn structures(p: *const Problem, routine: Routine) Error!void {
@@ -60,21 +57,27 @@ fn isTriangular(m: Matrix) bool {
     return m.structure == .triangular or m.structure == .unit_triangular;
 }
 
-pub fn kind(element: matrix.Type, allow_f16_sums: bool) kernel.Kind {
-    return if (allow_f16_sums and element == .f16) .f16_sum16 else .of(element);
-}
-
 pub fn usable(machine: *const Machine, b: *const Packed) Error!void {
-    if (b.family.main.descriptor.on_matrix_unit and !machine.threadHasVectorLength()) return error.VectorLength;
+    if (b.kernel.onUnit() and !machine.threadHasVectorLength()) return error.VectorLength;
 }
 
-pub inline fn product(machine: *const Machine, given: *const api.Product, routine: Routine) Error!Problem {
+/// The axes take the place of the product's own batch, and come from NumPy's aligned arrays.
+pub fn stack(p: *Problem, axes: []matrix.Axis) Error!void {
+    var items: i64 = 1;
+    for (axes) |axis| items *|= if (axis.size >= 1) axis.size else return error.BadSize;
+    if (p.batch != 1 or items *| @max(p.m, 1) *| @max(p.n, 1) >= limit) return error.BadSize;
+    p.outer = axes;
+}
+
+pub inline fn product(p: *Problem, machine: *const Machine, pointer: ?*const api.Product, routine: Routine) Error!void {
+    const given = pointer orelse return error.NullPointer;
     const has_b = (routine == .gemm or routine == .rank2k) and given.packed_b == null;
     try enums(&given.a);
     try enums(&given.c);
     if (has_b) try enums(&given.b);
-    var p: Problem = .{
-        .family = machine.family(kind(given.a.type, given.allow_f16_sums and given.c.type == .f16)),
+    p.* = .{
+        .kernel = undefined,
+        .tuning = &machine.tuning,
         .m = given.m,
         .n = given.n,
         .k = given.k,
@@ -85,17 +88,17 @@ pub inline fn product(machine: *const Machine, given: *const api.Product, routin
         .alpha = given.alpha,
         .beta = given.beta,
     };
-    if (given.packed_b) |pointer| {
-        const b: *const Packed = @ptrCast(@alignCast(pointer));
+    if (given.packed_b) |packed_b| {
+        const b: *const Packed = @ptrCast(@alignCast(packed_b));
         try usable(machine, b);
         if (b.k != p.k or b.n != p.n) return error.BadSize;
-        if (b.family.main.sum_type == .f16 and p.c.type != .f16) return error.BadType;
-        p.family = &b.family;
+        if (!b.kernel.takes(p.a.type, b.type)) return error.BadType;
+        p.kernel = b.kernel;
         p.b.type = b.type;
         p.prepacked = &b.panels;
-    }
-    try types(p.a.type, p.b.type, p.c.type);
-    try structures(&p, routine);
+    } else p.kernel = try machine.kernel(p.a.type, p.b.type, given.allow_f16_sums and p.c.type == .f16);
+    try resultType(p);
+    try structures(p, routine);
     if (p.c.conjugate) return error.BadType;
     if (p.k < 0 or ((routine == .trmm or routine == .trsm) and (p.k != p.m or p.batch != 1))) return error.BadSize;
     try view(&p.c, p.m, p.n, p.batch);
@@ -103,5 +106,4 @@ pub inline fn product(machine: *const Machine, given: *const api.Product, routin
     const batch = if (matrix.equals(p.alpha, 0) or p.m == 0 or p.n == 0) 0 else p.batch;
     try view(&p.a, p.m, p.k, batch);
     if (has_b) try view(&p.b, p.k, p.n, batch);
-    return p;
 }

@@ -82,9 +82,9 @@ fn Pysme(comptime T: type) type {
         /// Walks the blocks of pysme's plan, and either packs them or multiplies what was packed last.
         fn half(p: *const Product(T), packs: bool) void {
             const machine = pysme.Machine.get();
-            const family = machine.family(.of(element));
-            const d = &family.main.descriptor;
-            const blocks = pysme.Plan.packedBlocks(machine, family, element, p.m, p.n, p.k);
+            const kernel = machine.kernel(element, element, false) catch std.process.fatal("this build has no {t}", .{element});
+            const d = &kernel.descriptor;
+            const blocks = pysme.blocking.forPacking(&machine.tuning, d, p.m, p.n, p.k);
             var rows_left: pysme.matrix.Range = .{ .end = p.m };
             while (rows_left.take(blocks.mc)) |rows| {
                 var depth_left: pysme.matrix.Range = .{ .end = p.k };
@@ -96,8 +96,9 @@ fn Pysme(comptime T: type) type {
                         const b: pysme.kernel.Operand = .of(.b, view(p.b, p.ldb).at(depth.start, columns.start), .@"packed", @intFromPtr(&panels[1]));
                         const c = view(p.c, p.ldc).at(rows.start, columns.start);
                         const beta: f64 = if (depth.start > 0) 1 else 0;
+                        const start: pysme.kernel.Start = if (beta == 1 and d.on_matrix_unit) .from_c else .from_zero;
                         if (packs) d.pack(.b, &b, columns.len(), depth.len());
-                        if (!packs) d.block(&.{ .m = rows.len(), .n = columns.len(), .k = depth.len(), .a = a, .b = b, .c = c.data, .c_stride = c.row_stride, .beta = beta });
+                        if (!packs) d.block(&.{ .m = rows.len(), .n = columns.len(), .k = depth.len(), .a = a, .b = b, .c = c.data, .c_stride = c.row_stride, .beta = beta, .start = start, .tuning = &machine.tuning.kernel });
                     }
                 }
             }

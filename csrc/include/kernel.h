@@ -1,19 +1,24 @@
-// The contract between the Zig driver and the C kernels. zsrc/kernel.zig mirrors it.
+// The contract between the Zig driver and the C kernels. zsrc/kernel.zig mirrors it, and
+// zsrc/conformance_test.zig holds every descriptor to it. docs/architecture.md defines the terms.
 //
 // 1. Every entry is an ordinary C function. Streaming mode and ZA begin and end inside it. It
-//    allocates nothing, starts no thread, and touches no global.
+//    allocates nothing, starts no thread, and touches no global. The driver holds back signals
+//    while a thread is in the entry of a matrix unit.
 // 2. The layout of packed panels is private to a descriptor. The driver knows only that the panels
 //    of lanes [x, ...) begin packed_bytes(x) bytes in, for any x that is a multiple of the tile.
 // 3. Strides are signed, in bytes. An operand has unit stride along its lanes or along its depth;
 //    C has unit column stride. The driver stages anything else through `copy` and `store`.
 // 4. Any m, n, k >= 1 is legal. Nothing outside a view is written, or read beyond its extent.
 // 5. beta = 0 never reads C, and alpha = 1 never pays for scaling.
-// 6. An element's operations and their order depend on k alone: never on its place in a tile, on
+// 6. An element's operations and their order depend on k and `start` alone: never on its place in a
+// tile, on
 //    alignment, or on whether an operand was packed. That is why threads cannot change a result.
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "pysme.h"
 
 // The left operand's lanes are the rows of C, the right operand's its columns. Depth runs along k.
 typedef enum : uint8_t { SIDE_A, SIDE_B } kernel_side;
@@ -29,9 +34,24 @@ typedef struct {
     int64_t lane_stride, depth_stride, batch_stride;
     char *panels;
     operand_state state;
+    uint8_t type; // the pysme_type of `data`, and so of what the panels were packed from
     bool conjugate;
-    bool is_unsigned; // 8-bit integers only
 } kernel_operand;
+
+#define IS_UNSIGNED(operand) ((operand).type == PYSME_U8)
+
+// How each element's sum of products begins.
+typedef enum : uint8_t {
+    START_FROM_ZERO, // it is summed apart from C, and then C = alpha sum + beta C
+    START_FROM_C,    // it goes on from C, as if one block had both depths; alpha and beta are 1
+} kernel_start;
+
+// The tuning numbers that kernels read. zsrc/Tuning.zig gives their values and reasons.
+typedef struct {
+    int64_t far_bytes, far_stack_bytes, small_item_bytes, stack_lead_bytes;
+    int64_t tiny_item_bytes, tiny_run_bytes, lane_table_items, late_packing_rows;
+    int64_t unit_prefetch_rows, unit_slow_stride_bytes;
+} kernel_tuning;
 
 // Which elements (i, j) of C a block may touch: all, j <= i + diagonal, or j >= i + diagonal.
 typedef enum : uint8_t { REGION_FULL, REGION_LOWER, REGION_UPPER } kernel_region;
@@ -52,6 +72,8 @@ typedef struct {
     double alpha, beta;
     int64_t diagonal;
     kernel_region region;
+    kernel_start start;
+    const kernel_tuning *tuning;
     kernel_ahead ahead[2]; // by side
 } kernel_block;
 
@@ -85,20 +107,25 @@ typedef struct {
     int64_t order, n;
     kernel_operand a;
     const char *diagonal;
+    const char *scales; // null, or a real factor for each row that a solve applies first
     char *b;
     int64_t b_stride;
     char *work; // packed_bytes(SIDE_B, nr, order) bytes
     bool upper, solve;
+    bool unit; // `diagonal` is ones, with no imaginary parts: a zero could meet an infinity
 } kernel_triangle;
 
 typedef struct {
     int64_t mr, nr; // the register tile, in elements of C
     int64_t kr;     // depth is packed in groups of this many elements
+    // Each a pysme_type. An operand of type I8 may also be U8.
+    uint8_t a_type, b_type;
+    uint8_t packed_a_type, packed_b_type; // what an element takes up in a panel
+    uint8_t sum_type;                     // of C
     bool on_matrix_unit;
     // Unconjugated; and with unit depth stride and whole groups if it is complex or kr > 1.
     bool a_in_place;
-    bool b_in_place; // with unit lane stride
-    bool prefers_packed_a;
+    bool b_in_place;             // with unit lane stride
     bool gemv_takes_any_strides; // of B, as an exception to rule 3
 
     int64_t (*packed_bytes)(kernel_side, int64_t lanes, int64_t depth);
@@ -108,8 +135,11 @@ typedef struct {
     void (*block)(const kernel_block *);
 
     // The rest may be null.
-    // A block with m = 1, alpha = 1, beta = 0 or 1, both operands in place and a contiguous A.
-    void (*gemv)(const kernel_block *);
+    // A block with m = 1, alpha = 1, beta = 0 or 1, both operands in place and a contiguous A. One
+    // adds up the rows of B, which lie along its unit stride. The other takes a dot product with
+    // each column, and always starts from zero.
+    void (*gemv_by_rows)(const kernel_block *);
+    void (*gemv_by_dots)(const kernel_block *);
     void (*triangle)(const kernel_triangle *);
     // On a matrix unit, `copy` takes only views with a unit stride, and does not conjugate.
     void (*copy)(const kernel_copy *);

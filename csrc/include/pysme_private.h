@@ -1,11 +1,30 @@
 // Entries of libpysme that serve the Python package and its tests. They may change in any release.
 #pragma once
 
-#include <stdint.h>
+#include <stddef.h>
+
+#include "pysme.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+// One batch axis: its length, at least 1, and the stride in bytes of each matrix along it.
+typedef struct {
+    int64_t size, a_stride, b_stride, c_stride;
+} _pysme_axis;
+
+// pysme_gemm and pysme_explain for a product with a `batch` of 1, repeated along `count` axes. The
+// strides must keep every item aligned and in bounds. The axes are left in disorder.
+pysme_status _pysme_gemm_stack(const pysme_product *, _pysme_axis *, size_t count,
+                               const pysme_options *);
+pysme_status _pysme_explain_stack(const pysme_product *, _pysme_axis *, size_t count,
+                                  const pysme_options *, pysme_plan *);
+// pysme_gemm, but it leaves the flags of overflow, underflow and invalid operations raised.
+pysme_status _pysme_gemm_raising(const pysme_product *);
+// pysme_pack, but it can be cancelled.
+pysme_status _pysme_pack_with(const pysme_matrix *b, int64_t k, int64_t n, bool allow_f16_sums,
+                              const pysme_options *, pysme_packed **result);
 
 // The machine and the choices made for it, as JSON. Returns the length, or 0 if it does not fit.
 int64_t _pysme_describe(char *buffer, int64_t size);

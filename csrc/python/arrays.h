@@ -10,6 +10,7 @@
 
 #include <unistd.h>
 
+#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -39,9 +40,18 @@ inline std::optional<pysme_type> kernel_type(int type_number) {
     }
 }
 
-// For a dtype that is known to have a kernel: bfloat16 is the only one that is not NumPy's own.
+// By number and by name, never by size or equality: on a Mac, long double equals float64.
+inline std::optional<pysme_type> kernel_type(const PyArray_Descr *dtype) {
+    if (dtype->type_num < NPY_USERDEF) return kernel_type(dtype->type_num);
+    const char *name = dtype->typeobj->tp_name, *last_dot = strrchr(name, '.');
+    const bool is_bfloat16 = !strcmp(last_dot ? last_dot + 1 : name, "bfloat16");
+    if (is_bfloat16 && PyDataType_ELSIZE(dtype) == 2) return PYSME_BF16;
+    return std::nullopt;
+}
+
 inline uint8_t known_type(const PyArray_Descr *dtype) {
-    return kernel_type(dtype->type_num).value_or(PYSME_BF16);
+    if (const auto type = kernel_type(dtype)) return *type;
+    throw py::type_error(std::string("pysme has no kernel for ") + dtype->typeobj->tp_name);
 }
 
 inline PyArrayObject *as_array(py::handle object) {
@@ -86,13 +96,12 @@ struct Matrix {
     // Carried along, because the strides of a single row or column cannot tell.
     bool is_transposed = false;
 
-    explicit Matrix(PyArrayObject *array) {
+    Matrix(PyArrayObject *array, uint8_t type) {
         const int dimensions = PyArray_NDIM(array);
         rows = dimensions > 0 ? PyArray_DIM(array, 0) : 1;
         columns = dimensions > 1 ? PyArray_DIM(array, 1) : 1;
-        data =
-            view(PyArray_DATA(array), dimensions > 0 ? PyArray_STRIDE(array, 0) : 0,
-                 dimensions > 1 ? PyArray_STRIDE(array, 1) : 0, known_type(PyArray_DESCR(array)));
+        data = view(PyArray_DATA(array), dimensions > 0 ? PyArray_STRIDE(array, 0) : 0,
+                    dimensions > 1 ? PyArray_STRIDE(array, 1) : 0, type);
     }
 
     void transpose() {

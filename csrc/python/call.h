@@ -6,18 +6,14 @@
 
 #include "arrays.h"
 
-using Routine = pysme_status (*)(const pysme_product *, const pysme_options *);
-
 // How many calls this module has made. Tests use it to prove that work came this way.
 inline std::atomic<uint64_t> calls_made;
 // The only thread on which Python runs signal handlers.
 inline std::atomic<unsigned long> main_thread;
 
-inline pysme_status counted(Routine routine, const pysme_product &product,
-                            const pysme_options *options) {
-    // Not an atomic increment: that costs more than a tiny product, and a lost count harms nothing.
+// Not an atomic increment: that costs more than a tiny product, and a lost count harms nothing.
+inline void count_call() {
     calls_made.store(calls_made.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-    return routine(&product, options);
 }
 
 // Returns false, for the convenience of callers.
@@ -39,7 +35,7 @@ inline void take_gil_back(PyThreadState *thread) {
     retaking_gil([&] { return PyEval_RestoreThread(thread), 0; });
 }
 
-// Takes the GIL back ten times a second, to let Python run its signal handlers.
+// Takes the GIL back twenty times a second, to let Python run its signal handlers.
 struct SignalWatch {
     using Clock = std::chrono::steady_clock;
     PyThreadState *thread;
@@ -50,7 +46,7 @@ struct SignalWatch {
         const auto now = Clock::now();
         const bool is_first = watch.next == Clock::time_point{};
         if (now < watch.next) return false;
-        watch.next = now + std::chrono::milliseconds(100);
+        watch.next = now + std::chrono::milliseconds(50);
         if (is_first) return false;
         PyEval_RestoreThread(watch.thread);
         const bool raised = PyErr_CheckSignals() != 0;
@@ -59,18 +55,25 @@ struct SignalWatch {
     }
 };
 
-// Needs the GIL. Returns false with an exception set.
-inline bool run(Routine routine, const pysme_product &p, int64_t threads) {
+// In multiply-adds, of which writing a result takes the time of about eight.
+inline double work_of(const pysme_product &p) {
+    return double(p.m) * double(p.n) * (double(p.k) + 8);
+}
+
+// Releasing the GIL costs about as much as a 32^3 product, so less than a few of those keep it.
+constexpr double LEAST_WORK_WITHOUT_GIL = 100000;
+
+// Calls `function(options)`. Needs the GIL, and returns false with an exception set.
+template <class Function> bool run(double work, int64_t threads, Function function) {
     pysme_options options = {threads, nullptr, nullptr};
     pysme_status status;
-    // Releasing the GIL costs about as much as a 32^3 product.
-    if (double(p.m) * double(p.n) * double(p.batch) * (double(p.k) + 8) < 100000) {
-        status = counted(routine, p, &options);
+    if (work < LEAST_WORK_WITHOUT_GIL) {
+        status = function(&options);
     } else {
         SignalWatch watch{PyEval_SaveThread()};
         if (PyThread_get_thread_ident() == main_thread.load(std::memory_order_relaxed))
             options = {threads, SignalWatch::poll, &watch};
-        status = counted(routine, p, &options);
+        status = function(&options);
         take_gil_back(watch.thread);
     }
     return status == PYSME_OK || raise_status(status);

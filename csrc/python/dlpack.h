@@ -1,4 +1,4 @@
-// bfloat16 tensors, which NumPy refuses to take through DLPack.
+// What NumPy would not take rightly through DLPack: bfloat16, and a tensor that has no memory.
 #pragma once
 
 #include "arrays.h"
@@ -21,14 +21,24 @@ struct Versioned {
 
 constexpr uint8_t UNSIGNED = 1, BFLOAT = 4;
 
-// If the capsule holds bfloat16, makes it say uint16 and returns true.
-inline bool disguise_bfloat16(const py::capsule &capsule) {
+inline Tensor *tensor_in(const py::capsule &capsule) {
     Tensor *tensor = nullptr;
     if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) tensor = capsule.get_pointer<Tensor>();
     if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
         Versioned *versioned = capsule.get_pointer<Versioned>();
         if (versioned->major == 1) tensor = &versioned->tensor;
     }
+    return tensor;
+}
+
+inline bool lacks_memory(const py::capsule &capsule) {
+    const Tensor *tensor = tensor_in(capsule);
+    return tensor && !tensor->data;
+}
+
+// If the capsule holds bfloat16, makes it say uint16 and returns true.
+inline bool disguise_bfloat16(const py::capsule &capsule) {
+    Tensor *tensor = tensor_in(capsule);
     if (!tensor || tensor->type_code != BFLOAT || tensor->bits != 16) return false;
     tensor->type_code = UNSIGNED;
     return true;

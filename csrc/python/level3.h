@@ -7,6 +7,11 @@
 
 namespace level3 {
 
+using Routine = pysme_status (*)(const pysme_product *, const pysme_options *);
+
+// Set once, at import: makes an array of another library's tensor, given whether it is written to.
+inline PyObject *tensor_as_array;
+
 inline std::string shape_text(int64_t rows, int64_t columns) {
     return "(" + std::to_string(rows) + ", " + std::to_string(columns) + ")";
 }
@@ -20,28 +25,43 @@ inline void expect_shape(const char *name, const Matrix &m, int64_t rows, int64_
 // Adds the argument's name to the exception that converting it raised.
 [[noreturn]] inline void blame(const char *name, const char *expected) {
     py::error_already_set cause;
-    if (!cause.matches(PyExc_TypeError) && !cause.matches(PyExc_ValueError)) throw cause;
+    if (!cause.matches(PyExc_TypeError) && !cause.matches(PyExc_ValueError) &&
+        !cause.matches(PyExc_OverflowError))
+        throw cause;
     const std::string message = std::string(name) + " must be " + expected;
     py::raise_from(cause, cause.matches(PyExc_TypeError) ? PyExc_TypeError : PyExc_ValueError,
                    message.c_str());
     throw py::error_already_set();
 }
 
+// SciPy takes a sequence of one number for that number.
+inline py::object only_item(const char *name, py::handle value, const char *expected) {
+    auto given = py::reinterpret_borrow<py::object>(value);
+    if (!PyArray_Check(value.ptr()) && !PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr()))
+        return given;
+    PyObject *array = PyArray_FROM_O(value.ptr());
+    PyObject *item = array ? PyObject_CallMethod(array, "item", nullptr) : nullptr;
+    Py_XDECREF(array);
+    if (!item) blame(name, expected);
+    return checked(item);
+}
+
+// None stands for the default, here and for beta.
 inline int flag(const char *name, py::handle value, int most = 1) {
     const char *expected = most == 1 ? "0 or 1" : "0, 1 or 2";
-    int overflow = 0;
-    const long number = !PyLong_Check(value.ptr()) && PyArray_IsScalar(value.ptr(), Bool)
-                            ? PyObject_IsTrue(value.ptr())
-                            : PyLong_AsLongAndOverflow(value.ptr(), &overflow);
+    if (value.is_none()) return 0;
+    const double number = PyLong_CheckExact(value.ptr())
+                              ? PyLong_AsDouble(value.ptr())
+                              : PyFloat_AsDouble(only_item(name, value, expected).ptr());
     if (number == -1 && PyErr_Occurred()) blame(name, expected);
-    if (number < 0 || number > most)
+    if (!(number >= 0 && number <= most) || number != int(number))
         throw py::value_error(std::string(name) + " must be " + expected + ", not " +
                               std::string(py::repr(value)));
     return int(number);
 }
 
 inline void take_factor(double (&to)[2], const char *name, py::handle value, bool is_complex) {
-    const Py_complex z = PyComplex_AsCComplex(value.ptr());
+    const Py_complex z = PyComplex_AsCComplex(only_item(name, value, "a number").ptr());
     if (z.real == -1 && PyErr_Occurred()) blame(name, "a number");
     // SciPy drops the imaginary part of a real factor.
     to[0] = z.real;
@@ -66,22 +86,22 @@ class Call {
     }
 
     Matrix input(const char *name, py::handle value) {
-        inputs[input_count] = convert(name, value, 0);
-        return Matrix(as_array(inputs[input_count++]));
+        inputs[input_count] = convert(name, value, 0, false);
+        return matrix(inputs[input_count++]);
     }
 
     // The given array itself if it may and can be overwritten, else a Fortran-ordered copy.
     Matrix in_out(const char *name, py::handle value, bool overwrite) {
         const int copy = NPY_ARRAY_ENSURECOPY | NPY_ARRAY_F_CONTIGUOUS;
-        result = convert(name, value, overwrite ? 0 : copy);
-        if (!PyArray_ISWRITEABLE(as_array(result))) result = convert(name, result, copy);
-        return Matrix(as_array(result));
+        result = convert(name, value, overwrite ? 0 : copy, overwrite);
+        if (!PyArray_ISWRITEABLE(as_array(result))) result = convert(name, result, copy, false);
+        return matrix(result);
     }
 
     // Without a `c`, beta has nothing to scale. A triangle leaves zeros in the other half.
     Matrix output(py::handle beta, py::handle c, bool overwrite, int64_t rows, int64_t columns,
                   bool zeroed) {
-        take_factor(product.beta, "beta", beta, is_complex);
+        if (!beta.is_none()) take_factor(product.beta, "beta", beta, is_complex);
         if (!c.is_none()) {
             const Matrix given = in_out("c", c, overwrite);
             expect_shape("c", given, rows, columns);
@@ -93,7 +113,7 @@ class Call {
             return zeroed ? PyArray_ZEROS(2, shape, type_number, true)
                           : PyArray_EMPTY(2, shape, type_number, true);
         }));
-        return Matrix(as_array(result));
+        return matrix(result);
     }
 
     py::object finish(Routine routine, const Matrix &a, const Matrix &b, const Matrix &c,
@@ -109,7 +129,9 @@ class Call {
         for (int i = 0; i < input_count && !aside; i++)
             if (may_overlap(as_array(inputs[i]), as_array(result)))
                 aside = move_aside(c.is_transposed);
-        if (!run(routine, product, threads)) throw py::error_already_set();
+        count_call();
+        const auto call = [&](const pysme_options *options) { return routine(&product, options); };
+        if (!run(work_of(product), threads, call)) throw py::error_already_set();
         if (aside &&
             retaking_gil([&] { return PyArray_CopyInto(as_array(result), as_array(aside)); }) < 0)
             throw py::error_already_set();
@@ -121,7 +143,10 @@ class Call {
     py::object inputs[2], result;
     int input_count = 0;
 
-    py::object convert(const char *name, py::handle value, int requirements) const {
+    // The routine's own type, since NumPy converts nothing to a dtype that equals its own.
+    Matrix matrix(py::handle array) const { return {as_array(array), *kernel_type(type_number)}; }
+
+    py::object convert(const char *name, py::handle value, int requirements, bool writes) const {
         if (value.is_none())
             throw py::type_error(std::string(name) + " must be a matrix, not None");
         if (requirements == 0 && PyArray_CheckExact(value.ptr())) {
@@ -132,7 +157,7 @@ class Call {
         }
         auto source = py::reinterpret_borrow<py::object>(value);
         if (!PyArray_Check(value.ptr()) && py::hasattr(value, "__dlpack__"))
-            source = py::module_::import("numpy").attr("from_dlpack")(value);
+            source = py::handle(tensor_as_array)(value, writes);
         const int always = NPY_ARRAY_ALIGNED | NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSUREARRAY;
         PyObject *array = retaking_gil([&] {
             return PyArray_FromAny(source.ptr(), PyArray_DescrFromType(type_number), 0, 2,
@@ -145,7 +170,7 @@ class Call {
     py::object move_aside(bool is_transposed) {
         py::object copy =
             checked(retaking_gil([&] { return PyArray_NewCopy(as_array(result), NPY_KEEPORDER); }));
-        pysme_matrix moved = Matrix(as_array(copy)).data;
+        pysme_matrix moved = matrix(copy).data;
         if (is_transposed) moved = transposed(moved);
         product.c.data = moved.data;
         product.c.row_stride = moved.row_stride;

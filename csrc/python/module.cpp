@@ -1,33 +1,16 @@
 // pysme._core. It trusts the Python package to pass arrays and dtypes where its stub says so.
 #include "dlpack.h"
 #include "level3.h"
-#include "packed.h"
 #include "patch.h"
-#include "plain.h"
 #include "positional.h"
-#include "pysme_private.h"
+#include "prepared.h"
 
 namespace {
 
-py::object explain_ufunc(py::handle ufunc, const py::tuple &operands, const py::dict &keywords,
-                         LoopSettings settings) {
-    pysme_plan plan{};
-    settings.plan = &plan;
-    try {
-        call_ufunc(ufunc, operands, keywords, settings);
-        return py::none();
-    } catch (py::error_already_set &error) {
-        if (!error.matches(PyExc_StopIteration) || !plan.route) throw;
-    }
-    return py::make_tuple(plan.backend, plan.kernel, plan.route, plan.threads,
-                          py::make_tuple(plan.mc, plan.nc, plan.kc),
-                          py::make_tuple(plan.mr, plan.nr), plan.scratch_bytes, plan.sum_type);
-}
-
 py::object make_matmul(py::handle general, const std::string &doc) {
-    static const std::string kept_doc = doc;
+    // Never freed: the module has no static destructors, which Apple's linker has failed on.
     static PyMethodDef method = {"matmul", as_method(matmul), METH_FASTCALL | METH_KEYWORDS,
-                                 kept_doc.c_str()};
+                                 strdup(doc.c_str())};
     general_matmul = general.inc_ref().ptr();
     out_keyword = PyUnicode_InternFromString("out");
     threads_keyword = PyUnicode_InternFromString("threads");
@@ -46,15 +29,13 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
         .def("bytes", &Panels::bytes);
 
     m.def("make_matmul", make_matmul);
-    m.def("make_ufunc", make_ufunc);
-    m.def("add_loop", add_loop);
-    m.def("call_ufunc", [](py::handle ufunc, const py::tuple &operands, const py::dict &keywords,
-                           int64_t threads, bool allow_f16_sums, const Panels *b, bool only_plan) {
-        const LoopSettings settings = {threads, allow_f16_sums, b ? b->get() : nullptr};
-        return (only_plan ? explain_ufunc : call_ufunc)(ufunc, operands, keywords, settings);
-    });
+    define_positional<multiply>(m, "multiply");
+    define_positional<plan>(m, "plan");
     m.def("set_patched", set_patched);
     m.def("disguise_bfloat16", dlpack::disguise_bfloat16);
+    m.def("lacks_memory", dlpack::lacks_memory);
+    m.def("set_tensor_as_array",
+          [](py::handle function) { level3::tensor_as_array = function.inc_ref().ptr(); });
 
     define_positional<level3::gemm>(m, "gemm");
     define_positional<level3::symm>(m, "symm");
@@ -71,7 +52,7 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     m.def("reconfigure", _pysme_reconfigure);
     m.def("peak", _pysme_peak);
     m.def("describe", [] {
-        char text[2048];
+        char text[8192];
         return py::str(text, size_t(_pysme_describe(text, sizeof text)));
     });
 }

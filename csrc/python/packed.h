@@ -2,17 +2,19 @@
 #pragma once
 
 #include "call.h"
+#include "pysme_private.h"
 
 class Panels {
   public:
     // `b` is an aligned matrix in native byte order, of a dtype that has a kernel.
     Panels(py::handle b, bool allow_f16_sums) {
-        const Matrix matrix(as_array(b));
-        PyThreadState *thread = PyEval_SaveThread();
-        const pysme_status status =
-            pysme_pack(&matrix.data, matrix.rows, matrix.columns, allow_f16_sums, &packed);
-        take_gil_back(thread);
-        check(status);
+        const Matrix matrix(as_array(b), known_type(PyArray_DESCR(as_array(b))));
+        const auto pack = [&](const pysme_options *options) {
+            return _pysme_pack_with(&matrix.data, matrix.rows, matrix.columns, allow_f16_sums,
+                                    options, &packed);
+        };
+        if (!run(8 * double(matrix.rows) * double(matrix.columns), 0, pack))
+            throw py::error_already_set();
     }
     Panels(const Panels &) = delete;
     Panels &operator=(const Panels &) = delete;
@@ -20,7 +22,7 @@ class Panels {
 
     // `to` has the shape and dtype of the original.
     void unpack(py::handle to) const {
-        const Matrix matrix(as_array(to));
+        const Matrix matrix(as_array(to), known_type(PyArray_DESCR(as_array(to))));
         check(pysme_unpack(packed, &matrix.data));
     }
 

@@ -1,17 +1,30 @@
 // Puts pysme into the loops of numpy.matmul itself, and takes it out again.
 #pragma once
 
-#include "ufunc.h"
+#include "call.h"
+#include "pysme_private.h"
 
 inline PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
 
 // NumPy may or may not hold the GIL here, and gives the loop no way to raise: without scratch
-// memory, the original loop takes over.
+// memory, the original loop takes over. Afterwards NumPy reads the floating-point flags.
 template <int type_number>
 void patched_loop(char **data, const npy_intp *sizes, const npy_intp *strides, void *extra) {
     const uint8_t type = *kernel_type(type_number);
-    if (counted(pysme_gemm, loop_product(data, sizes, strides, type, type, type), nullptr) !=
-        PYSME_OK)
+    // The sizes are the stack's, then m, k and n. The strides are the stack's, then each matrix's.
+    const pysme_product product = {sizes[1],
+                                   sizes[3],
+                                   sizes[2],
+                                   sizes[0],
+                                   view(data[0], strides[3], strides[4], type, strides[0]),
+                                   view(data[1], strides[5], strides[6], type, strides[1]),
+                                   view(data[2], strides[7], strides[8], type, strides[2]),
+                                   {1, 0},
+                                   {0, 0},
+                                   nullptr,
+                                   false};
+    count_call();
+    if (_pysme_gemm_raising(&product) != PYSME_OK)
         numpy_loops[type_number](data, sizes, strides, extra);
 }
 

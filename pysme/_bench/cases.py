@@ -58,7 +58,7 @@ def product_error(a: Array, b: Array, c: Array) -> float:
     """Compares ``c x`` with ``a (b x)`` for a random x, which is far cheaper than a reference."""
     if b.ndim == 1:
         b, c = b[:, None], c[..., None]
-    x = np.random.default_rng(0).choice([-3, -1, 1, 3], b.shape[-1])
+    x: Array = np.asarray(np.random.default_rng(0).choice([-3, -1, 1, 3], b.shape[-1]))
     if c.dtype.kind in "iu":
         return float(np.any((_apply(c, x) - _apply(a, _apply(b, x))).astype(c.dtype)) * 2)
     x = x.astype(np.complex128 if c.dtype.kind == "c" else np.float64)

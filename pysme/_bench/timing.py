@@ -1,11 +1,13 @@
 """The method: contestants alternate, each keeps its best trial, and results are checked."""
 
 import math
+import platform
 import time
 import timeit
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import threadpoolctl
 
 from pysme import _core
@@ -100,8 +102,18 @@ def ceiling(dtype: DType) -> float | None:
 
 def peers() -> list[dict[str, Any]]:
     """The BLAS libraries that are loaded, with the kernel that each chose."""
-    return [
+    found = [
         {"library": x["internal_api"], "version": x["version"], "kernel": x.get("architecture")}
         for x in threadpoolctl.threadpool_info()
         if x["user_api"] == "blas"
     ]
+    # threadpoolctl does not see Accelerate, whose version is the system's.
+    if np.show_config("dicts")["Build Dependencies"]["blas"]["name"].lower() == "accelerate":
+        found.append(
+            {
+                "library": "Accelerate",
+                "version": f"of macOS {platform.mac_ver()[0]}",
+                "kernel": None,
+            }
+        )
+    return found

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import statistics
+import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import asdict
@@ -16,11 +17,12 @@ from pysme._bench import suite, timing
 from pysme._bench.cases import Case, DType
 from pysme._bench.timing import Result
 from pysme._cli import bench_energy
-from pysme._cli.info import cpu_name
+from pysme._cli.info import ROSETTA, cpu_name
 from pysme._cli.output import progress, show
 
 #: These would hold OpenBLAS back from the kernels that it would choose.
 _HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_MOST_ELEMENTS = 2**48
 _SWEEP = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 
 
@@ -39,11 +41,24 @@ def duration(text: str) -> float:
 def shape(text: str) -> tuple[int, int, int]:
     sizes = [count(size) for size in text.lower().split("x")]
     m, n, k = sizes * 3 if len(sizes) == 1 else sizes
+    if max(m * n, m * k, k * n) > _MOST_ELEMENTS:
+        raise argparse.ArgumentTypeError(f"no machine has the memory for {text}")
     return m, n, k
 
 
+def side(text: str) -> int:
+    return shape(str(count(text)))[0]
+
+
 def dtype(text: str) -> DType:
-    if not _loops.has_kernel(named := suite.dtype_named(text.lower())):
+    try:
+        named = suite.dtype_named(text.lower())
+    except SyntaxError:
+        # NumPy reads a name with a comma in it as Python source.
+        raise ValueError(text) from None
+    except ModuleNotFoundError as error:
+        raise argparse.ArgumentTypeError(f"{text} needs {error.name}") from None
+    if not _loops.has_kernel(named) or not named.isnative:
         raise argparse.ArgumentTypeError(f"pysme has no kernel for {named}")
     return named
 
@@ -54,12 +69,24 @@ def picture(text: str) -> str:
     return text
 
 
+def openblas_kernel(name: str) -> str:
+    """OpenBLAS passes over a name that it does not know, and says so only when it is asked to."""
+    variables = {**os.environ, "OPENBLAS_CORETYPE": name, "OPENBLAS_VERBOSE": "2"}
+    command = [sys.executable, "-c", "import numpy"]
+    said = subprocess.run(
+        command, env=variables, capture_output=True, text=True, check=False
+    ).stderr
+    if "Core not found" in said or "Core: " not in said:
+        raise argparse.ArgumentTypeError(f"NumPy has no OpenBLAS with a kernel named {name}")
+    return name
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
         "--shape", type=shape, metavar="MxNxK", help="C is M x N; or one size for all"
     )
-    what.add_argument("--sweep", type=count, nargs="*", metavar="N", help="squares (16 to 4096)")
+    what.add_argument("--sweep", type=side, nargs="*", metavar="N", help="squares (16 to 4096)")
     groups = [*suite.GROUPS, "all"]
     what.add_argument(
         "--group", type=str.lower, nargs="+", choices=groups, metavar="NAME", help=", ".join(groups)
@@ -72,7 +99,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--seconds", type=duration, default=0.3, help="for each contestant and case (0.3)"
     )
     parser.add_argument(
-        "--openblas-kernel", metavar="NAME", help="hold OpenBLAS to one, such as Haswell"
+        "--openblas-kernel",
+        type=openblas_kernel,
+        metavar="NAME",
+        help="hold OpenBLAS to one, such as Haswell",
     )
     parser.add_argument("--plot", type=picture, metavar="FILE", help="draw the results")
     parser.add_argument("--energy", action="store_true", help="add watts, for each backend")
@@ -109,8 +139,13 @@ def _summaries(results: list[Result]) -> list[dict[str, Any]]:
 
 
 def _print(report: dict[str, Any], results: list[Result]) -> None:
-    peers = dict.fromkeys("{library} {version} ({kernel})".format(**x) for x in report["libraries"])
+    peers = dict.fromkeys(
+        f"{x['library']} {x['version']}" + (f" ({x['kernel']})" if x["kernel"] else "")
+        for x in report["libraries"]
+    )
     print(f"{report['cpu']}: {', '.join(peers)}")
+    if "rosetta" in pysme.info()["features"]:
+        print(ROSETTA)
     show(
         ["group", "m x n x k", "dtype", "fastest peer", "threads", "GFLOPS", "peer's", "ratio"],
         (

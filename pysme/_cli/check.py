@@ -61,12 +61,10 @@ def _markdown(report: dict[str, Any]) -> str:
 
 def run(options: argparse.Namespace) -> int:
     found, flags = pysme.info(), ["--quick"] * options.quick
-    runs = {name: (flags, {"PYSME_BACKEND": name}) for name in found["backends"]}
-    if found["sme_units"]:
-        # If more threads than the detected units give more speed, the detection is wrong.
-        more = {"PYSME_BACKEND": "sme2", "PYSME_SME_UNITS": "8"}
-        runs["sme2, assuming 8 units"] = ([*flags, "--only-scaling"], more)
-    backends = {name: _probe(*runs[name]) for name in progress(list(runs), "Checking")}
+    backends = {
+        name: _probe(flags, {"PYSME_BACKEND": name})
+        for name in progress(found["backends"], "Checking")
+    }
 
     system = f"{platform.system()} {platform.mac_ver()[0] or platform.release().split('-')[0]}"
     machine = {

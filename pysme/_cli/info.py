@@ -11,6 +11,11 @@ from pathlib import Path
 import pysme
 from pysme._cli.output import show
 
+ROSETTA = (
+    "This x86-64 Python runs under Rosetta, which hides the chip's SME and NEON from pysme. "
+    "Install an arm64 Python to use them."
+)
+
 
 def cpu_name() -> str:
     if sys.platform == "darwin":
@@ -23,6 +28,8 @@ def cpu_name() -> str:
 def _passed_over() -> list[str]:
     found = pysme.info()
     reasons = [f"{name}: the CPU lacks {', '.join(x)}" for name, x in found["unavailable"].items()]
+    if "rosetta" in found["features"]:
+        reasons = [ROSETTA]
     faster = found["backends"][: found["backends"].index(found["backend"])]
     reasons += [f"{name}: PYSME_BACKEND chose another" for name in faster]
     if found["backend"] == "sme2" and "sme_f64f64" not in found["features"]:

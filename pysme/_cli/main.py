@@ -1,50 +1,49 @@
 """Parses the command line and runs one command."""
 
 import argparse
-import os
-import runpy
 import sys
+from typing import NoReturn
 
 import pysme
-from pysme._cli import bench, check, info
+from pysme._cli import bench, check, info, run
+from pysme._machine import environment_problem
 
 
-def _run(options: argparse.Namespace) -> int:
-    sys.argv = [options.script, *options.arguments]
-    sys.path[0] = os.path.dirname(os.path.abspath(options.script))
-    # Never undone, so that the script's threads and exit handlers keep it.
-    pysme.patch_numpy()
-    runpy.run_path(options.script, run_name="__main__")
-    return 0
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
 
-def _existing(path: str) -> str:
-    if not os.path.exists(path):
-        raise argparse.ArgumentTypeError(f"there is no file {path}")
-    return path
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="pysme", description="Fast matrix products for NumPy.")
+def _parser() -> _Parser:
+    parser = _Parser(prog="pysme", description="Fast matrix products for NumPy.")
     parser.add_argument("--version", action="version", version=pysme.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in (("info", info), ("bench", bench), ("check", check)):
+    for name, module in (("info", info), ("bench", bench), ("check", check), ("run", run)):
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        command.add_argument("--json", action="store_true", help="print JSON instead")
+        if module is not run:
+            command.add_argument("--json", action="store_true", help="print JSON instead")
         module.add_arguments(command)
         command.set_defaults(command=module.run)
-    about = "Run a script with NumPy's @ and matmul routed through pysme."
-    command = commands.add_parser("run", help=about, description=about)
-    command.add_argument("script", type=_existing)
-    command.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
-    command.set_defaults(command=_run)
     return parser
 
 
+def _parse(parser: _Parser, words: list[str]) -> argparse.Namespace:
+    """What follows a script's name is the script's own, and argparse would drop a `--` of it."""
+    names = [place for place, word in enumerate(words) if not word.startswith("-")]
+    if words[:1] != ["run"] or len(names) < 2:
+        return parser.parse_args(words)
+    options = parser.parse_args(words[: names[1] + 1])
+    options.arguments = words[names[1] + 1 :]
+    return options
+
+
 def main() -> int:
-    options = _parser().parse_args()
-    if options.command is _run:
-        return int(_run(options))
+    parser = _parser()
+    if problem := environment_problem():
+        parser.error(problem)
+    options = _parse(parser, sys.argv[1:])
+    if options.command is run.run:
+        return run.run(options)
     try:
         return int(options.command(options))
     except KeyboardInterrupt:

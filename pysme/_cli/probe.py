@@ -5,6 +5,7 @@ Each step is announced before it runs, so that the parent can name the one that 
 
 import itertools
 import json
+import signal
 import sys
 import timeit
 from collections.abc import Callable, Iterator
@@ -18,10 +19,14 @@ import pysme
 from pysme import blas
 from pysme._bench import cblas, suite, timing
 from pysme._bench.cases import Array, DType, random_array
+from pysme._cli.settings import configured
 from pysme._loops import TYPE_NAMES
 
 SHAPES = [(3, 4, 5), (45, 33, 33), (17, 130, 67), (1, 300, 70), (300, 1, 70), (80, 80, 129)]
 LARGE_SHAPES = [(700, 600, 1900), (20, 20, 9000), (16, 2100, 1024)]
+SIGNALS, SIGNAL_SECONDS = 200, 0.0005
+#: Within this share of the best speed, a difference may be noise.
+NEARLY = 0.95
 
 
 def require(condition: Any, problem: str) -> None:
@@ -123,21 +128,52 @@ def speed(name: str, shape: tuple[int, int, int], threads: int, seconds: float) 
     return f"{found.gflops():.1f} GFLOPS; {found.peer} {found.gflops(found.peer):.1f}"
 
 
+def under_signals(n: int) -> str:
+    """On macOS, a handler that ran in the middle of an SME kernel would corrupt its registers."""
+    a, b = random_array((n, n), np.dtype("f")), random_array((1, n, n), np.dtype("f"))[0]
+    calls: list[Callable[[], Array]] = [
+        lambda: pysme.matmul(a, b),
+        lambda: pysme.matmul(a, b, threads=1),
+        lambda: pysme.matmul(a[0], b),
+        lambda: a[:40] @ pysme.pack(b),
+        lambda: blas.trmm(1, a, b),
+    ]
+    quiet, handled = [call().tobytes() for call in calls], []
+    before = signal.signal(signal.SIGALRM, lambda *_: handled.append(None))
+    signal.setitimer(signal.ITIMER_REAL, SIGNAL_SECONDS, SIGNAL_SECONDS)
+    try:
+        while len(handled) < SIGNALS:
+            require([call().tobytes() for call in calls] == quiet, "a signal changed a result")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    return f"{len(handled)} handled"
+
+
+def advice(speeds: dict[int, float], default: int, variable: str) -> str:
+    """The fewest threads that are as good as any, unless the default is too."""
+    good = [threads for threads, x in speeds.items() if x >= NEARLY * max(speeds.values())]
+    return "the default is right" if default in good else f"set {variable}={min(good)}"
+
+
 def scaling(n: int) -> str:
     a, b = random_array((n, n), np.dtype("f")), random_array((1, n, n), np.dtype("f"))[0]
-    out, speeds = np.empty_like(a), {}
-    for ceiling in (1, 2, 3, 4, 6, 8, pysme.info()["cpus"]):
-        if (threads := pysme.explain(a, b, threads=ceiling).threads) not in speeds:
-            call = partial(pysme.matmul, a, b, out, threads=threads)
-            speeds[threads] = 2 * n**3 / min(timeit.repeat(call, number=1, repeat=5)) / 1e9
-    return "GFLOPS by threads: " + ", ".join(f"{threads}: {x:.1f}" for threads, x in speeds.items())
+    out, speeds, cpus = np.empty_like(a), {}, pysme.info()["cpus"]
+    usual = pysme.explain(a, b)
+    # The system decides on which unit a thread lands, so more threads than units may yet be faster.
+    with configured(PYSME_SME_UNITS=str(cpus)):
+        for ceiling in sorted({*range(1, 17), *range(24, cpus, 8), cpus, usual.threads}):
+            if (threads := pysme.explain(a, b, threads=ceiling).threads) not in speeds:
+                call = partial(pysme.matmul, a, b, out, threads=threads)
+                speeds[threads] = 2 * n**3 / min(timeit.repeat(call, number=1, repeat=5)) / 1e9
+    variable = "PYSME_SME_UNITS" if usual.backend == "sme2" else "PYSME_NUM_THREADS"
+    listed = ", ".join(f"{threads}: {x:.1f}" for threads, x in speeds.items())
+    return f"GFLOPS by threads: {listed}; {advice(speeds, usual.threads, variable)}"
 
 
-def steps(quick: bool, only_scaling: bool) -> Iterator[tuple[str, Callable[[], str]]]:
+def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
     side = 200 if quick else 1024 if pysme.info()["backend"] == "portable" else 2048
     yield f"float32 {side}^3", partial(scaling, side)
-    if only_scaling:
-        return
     names = [x for x in TYPE_NAMES if x != "bfloat16" or find_spec("ml_dtypes")]
     for name in names:
         is_large = not quick and name not in ("uint8", "int8", "int16", "int32", "int64")
@@ -148,6 +184,7 @@ def steps(quick: bool, only_scaling: bool) -> Iterator[tuple[str, Callable[[], s
     yield "16-bit sums are exact", half_sums
     yield "level 3 is exact", partial(level3, 70 if quick else 300)
     yield "same bits on any threads", partial(same_bits, 200 if quick else 1100)
+    yield "same bits under signals", partial(under_signals, 100 if quick else 700)
     yield "no false warnings", no_false_warnings
     yield "agrees with the system BLAS", partial(cross_check, 70 if quick else 500)
     cube = (64, 64, 64) if quick else (1024, 1024, 1024)
@@ -162,7 +199,7 @@ def steps(quick: bool, only_scaling: bool) -> Iterator[tuple[str, Callable[[], s
 
 
 def main() -> None:
-    for name, step in steps("--quick" in sys.argv, "--only-scaling" in sys.argv):
+    for name, step in steps("--quick" in sys.argv):
         print(json.dumps({"check": name}), flush=True)
         try:
             outcome = {"ok": True, "detail": step()}

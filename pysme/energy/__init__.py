@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pysme.energy import _errors
 from pysme.energy._errors import UnavailableError
 
 __all__ = ["Measurement", "UnavailableError", "measure"]
@@ -37,8 +38,5 @@ def measure() -> Iterator[Measurement]:
         yield result
         joules, seconds = read()
     if joules <= 0:
-        raise UnavailableError(
-            "the energy counter read zero. Measure a longer block; if it stays zero, this system "
-            "does not report energy (virtual machines and some macOS builds do not)."
-        )
+        raise UnavailableError(_errors.READ_ZERO)
     result.joules, result.seconds = joules, seconds

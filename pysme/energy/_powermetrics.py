@@ -1,8 +1,8 @@
 """macOS: ``powermetrics``, which alone runs as root.
 
 A user may not signal a root process, so nothing here depends on that. A measurement runs from one
-sample's end to another's, and the sampler dies of a broken pipe once nobody reads it, which holds
-even if this process is killed.
+update of the counter to another, and the sampler dies of a broken pipe once nobody reads it, which
+holds even if this process is killed.
 """
 
 import contextlib
@@ -18,12 +18,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-from pysme.energy._errors import UnavailableError
+from pysme.energy._errors import READ_ZERO, UnavailableError
 
 PROGRAM = Path("/usr/bin/powermetrics")
 SUDO = [] if os.geteuid() == 0 else ["/usr/bin/sudo", "-n"]
 INTERVAL_MS = 50
 PATIENCE_SECONDS = 10.0
+#: Some systems update the counter only every two seconds or so, and report zero in between.
+LONGEST_UPDATE_SECONDS = 5.0
 _END = b"</plist>"
 
 
@@ -66,6 +68,19 @@ def _take(documents: "queue.Queue[bytes]", sampler: "subprocess.Popen[bytes]") -
     )
 
 
+def _until_update(
+    documents: "queue.Queue[bytes]", sampler: "subprocess.Popen[bytes]"
+) -> tuple[float, float]:
+    """The joules and seconds of all samples up to the next in which the counter moves."""
+    samples = list(map(parse, _take(documents, sampler)))
+    first_awaited = len(samples)
+    while samples[-1][0] == 0:
+        if sum(seconds for _, seconds in samples[first_awaited:]) > LONGEST_UPDATE_SECONDS:
+            raise UnavailableError(READ_ZERO)
+        samples += map(parse, _take(documents, sampler))
+    return sum(joules for joules, _ in samples), sum(seconds for _, seconds in samples)
+
+
 _pipes: set[IO[bytes]] = set()
 
 
@@ -93,14 +108,9 @@ def sample() -> Iterator[Callable[[], tuple[float, float]]]:
             target=_collect, args=(sampler.stdout, documents, finished), daemon=True
         )
         reader.start()
-
-        def read() -> tuple[float, float]:
-            joules, seconds = zip(*map(parse, _take(documents, sampler)), strict=True)
-            return sum(joules), sum(seconds)
-
         try:
-            _take(documents, sampler)
-            yield read
+            _until_update(documents, sampler)
+            yield lambda: _until_update(documents, sampler)
         finally:
             finished.set()
             reader.join()

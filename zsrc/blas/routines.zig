@@ -55,8 +55,8 @@ pub const Arguments = struct {
         const bytes = x.type.bytes();
         const stored: Matrix = .{
             .data = array.data,
-            .row_stride = if (x.row_major) array.leading * bytes else bytes,
-            .column_stride = if (x.row_major) bytes else array.leading * bytes,
+            .row_stride = if (x.row_major) array.leading *| bytes else bytes,
+            .column_stride = if (x.row_major) bytes else array.leading *| bytes,
             .type = x.type,
             .structure = structure,
             .upper = x.upper.?,
@@ -66,25 +66,43 @@ pub const Arguments = struct {
     }
 };
 
-/// The place, in the Fortran argument list, of the first illegal argument.
+/// Whether an argument is legal, and its place in the Fortran argument list, counted from 1.
+const Check = struct { u8, bool };
+
+/// The place of the first illegal argument, which is what xerbla is told.
 pub fn firstIllegal(family: Family, x: *const Arguments) ?u8 {
     const order = if (x.right == true) x.n else x.m;
     const transposing: Arguments.Transpose = if (family.isHermitian()) .conjugate else .yes;
     const rank_trans = x.trans_a != null and (x.trans_a == .no or x.trans_a == transposing or !x.type.isComplex());
-    const sides = [_]bool{ x.right != null, x.upper != null };
-    const sizes = [_]bool{ x.m >= 0, x.n >= 0 };
-    const rank_k = [_]bool{ x.upper != null, rank_trans, x.n >= 0, x.k >= 0, true, true, x.holds(x.a, x.n, x.k, x.trans_a), true };
-    const square_then_b = [_]bool{ true, true, x.holds(x.a, order, order, .no), true, x.holds(x.b, x.m, x.n, .no) };
-    const then_c = [_]bool{ true, true, x.holds(x.c, x.m, x.n, .no) };
-    const legal: []const bool = switch (family) {
-        .gemm => &([_]bool{ x.trans_a != null, x.trans_b != null } ++ sizes ++
-            [_]bool{ x.k >= 0, true, true, x.holds(x.a, x.m, x.k, x.trans_a), true, x.holds(x.b, x.k, x.n, x.trans_b) } ++ then_c),
-        .symm, .hemm => &(sides ++ sizes ++ square_then_b ++ then_c),
-        .syrk, .herk => &(rank_k ++ then_c[1..].*),
-        .syr2k, .her2k => &(rank_k ++ [_]bool{x.holds(x.b, x.n, x.k, x.trans_a)} ++ then_c),
-        .trmm, .trsm => &(sides ++ [_]bool{ x.trans_a != null, x.unit != null } ++ sizes ++ square_then_b),
+    const square_a = x.holds(x.a, order, order, .no);
+    const whole_b = x.holds(x.b, x.m, x.n, .no);
+    const whole_c = x.holds(x.c, x.m, x.n, .no);
+    return switch (family) {
+        // transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc
+        .gemm => firstFailed(&.{
+            .{ 1, x.trans_a != null },                 .{ 2, x.trans_b != null },                  .{ 3, x.m >= 0 }, .{ 4, x.n >= 0 }, .{ 5, x.k >= 0 },
+            .{ 8, x.holds(x.a, x.m, x.k, x.trans_a) }, .{ 10, x.holds(x.b, x.k, x.n, x.trans_b) }, .{ 13, whole_c },
+        }),
+        // side, uplo, m, n, alpha, a, lda, b, ldb, beta, c, ldc
+        .symm, .hemm => firstFailed(&.{ .{ 1, x.right != null }, .{ 2, x.upper != null }, .{ 3, x.m >= 0 }, .{ 4, x.n >= 0 }, .{ 7, square_a }, .{ 9, whole_b }, .{ 12, whole_c } }),
+        // uplo, trans, n, k, alpha, a, lda, beta, c, ldc
+        .syrk, .herk => firstFailed(&.{ .{ 1, x.upper != null }, .{ 2, rank_trans }, .{ 3, x.n >= 0 }, .{ 4, x.k >= 0 }, .{ 7, x.holds(x.a, x.n, x.k, x.trans_a) }, .{ 10, whole_c } }),
+        // uplo, trans, n, k, alpha, a, lda, b, ldb, beta, c, ldc
+        .syr2k, .her2k => firstFailed(&.{
+            .{ 1, x.upper != null },                   .{ 2, rank_trans },                        .{ 3, x.n >= 0 }, .{ 4, x.k >= 0 },
+            .{ 7, x.holds(x.a, x.n, x.k, x.trans_a) }, .{ 9, x.holds(x.b, x.n, x.k, x.trans_a) }, .{ 12, whole_c },
+        }),
+        // side, uplo, transa, diag, m, n, alpha, a, lda, b, ldb
+        .trmm, .trsm => firstFailed(&.{
+            .{ 1, x.right != null }, .{ 2, x.upper != null }, .{ 3, x.trans_a != null }, .{ 4, x.unit != null },
+            .{ 5, x.m >= 0 },        .{ 6, x.n >= 0 },        .{ 9, square_a },          .{ 11, whole_b },
+        }),
     };
-    return @intCast(1 + (std.mem.findScalar(bool, legal, false) orelse return null));
+}
+
+fn firstFailed(checks: []const Check) ?u8 {
+    for (checks) |check| if (!check[1]) return check[0];
+    return null;
 }
 
 /// For legal arguments.

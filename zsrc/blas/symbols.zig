@@ -65,7 +65,8 @@ fn array(data: usize, leading: anytype) Arguments.Array {
 }
 
 /// `fortran` and `cblas` take the same arguments, but for the storage order and for how they are passed.
-pub fn Of(comptime T: type, comptime family: routines.Family, comptime name: [:0]const u8) type {
+/// Sizes and leading dimensions are of the integer type `Size`.
+pub fn Of(comptime T: type, comptime Size: type, comptime family: routines.Family, comptime name: [:0]const u8) type {
     const Real = if (@typeInfo(T) == .float) T else @typeInfo(T).array.child;
     const Alpha = if (family == .herk) Real else T;
     const Beta = if (family == .herk or family == .her2k) Real else T;
@@ -75,7 +76,7 @@ pub fn Of(comptime T: type, comptime family: routines.Family, comptime name: [:0
     const CAlpha = if (Alpha == Real) Real else FAlpha;
     const CBeta = if (Beta == Real) Real else FBeta;
     const Letter = *const u8;
-    const Int = *const c_int;
+    const Int = *const Size;
 
     const shared = struct {
         const element: api.matrix.Type = if (T == f32) .f32 else if (T == f64) .f64 else if (Real == f32) .c64 else .c128;
@@ -113,7 +114,7 @@ pub fn Of(comptime T: type, comptime family: routines.Family, comptime name: [:0
             pub fn fortran(ta: Letter, tb: Letter, m: Int, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) void {
                 shared.gemm({}, ta, tb, m, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, ta: c_int, tb: c_int, m: c_int, n: c_int, k: c_int, alpha: CAlpha, a: usize, lda: c_int, b: usize, ldb: c_int, beta: CBeta, c: usize, ldc: c_int) callconv(.c) void {
+            pub fn cblas(order: c_int, ta: c_int, tb: c_int, m: Size, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) void {
                 shared.gemm(order, ta, tb, m, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
@@ -121,7 +122,7 @@ pub fn Of(comptime T: type, comptime family: routines.Family, comptime name: [:0
             pub fn fortran(side: Letter, uplo: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) void {
                 shared.symm({}, side, uplo, m, n, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, side: c_int, uplo: c_int, m: c_int, n: c_int, alpha: CAlpha, a: usize, lda: c_int, b: usize, ldb: c_int, beta: CBeta, c: usize, ldc: c_int) callconv(.c) void {
+            pub fn cblas(order: c_int, side: c_int, uplo: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) void {
                 shared.symm(order, side, uplo, m, n, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
@@ -129,7 +130,7 @@ pub fn Of(comptime T: type, comptime family: routines.Family, comptime name: [:0
             pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) void {
                 shared.rank({}, uplo, trans, n, k, alpha, array(a, lda), .{}, beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: c_int, k: c_int, alpha: CAlpha, a: usize, lda: c_int, beta: CBeta, c: usize, ldc: c_int) callconv(.c) void {
+            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) void {
                 shared.rank(order, uplo, trans, n, k, alpha, array(a, lda), .{}, beta, array(c, ldc));
             }
         },
@@ -137,7 +138,7 @@ pub fn Of(comptime T: type, comptime family: routines.Family, comptime name: [:0
             pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) void {
                 shared.rank({}, uplo, trans, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: c_int, k: c_int, alpha: CAlpha, a: usize, lda: c_int, b: usize, ldb: c_int, beta: CBeta, c: usize, ldc: c_int) callconv(.c) void {
+            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) void {
                 shared.rank(order, uplo, trans, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
@@ -145,7 +146,7 @@ pub fn Of(comptime T: type, comptime family: routines.Family, comptime name: [:0
             pub fn fortran(side: Letter, uplo: Letter, trans: Letter, diag: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int) callconv(.c) void {
                 shared.triangular({}, side, uplo, trans, diag, m, n, alpha, array(a, lda), array(b, ldb));
             }
-            pub fn cblas(order: c_int, side: c_int, uplo: c_int, trans: c_int, diag: c_int, m: c_int, n: c_int, alpha: CAlpha, a: usize, lda: c_int, b: usize, ldb: c_int) callconv(.c) void {
+            pub fn cblas(order: c_int, side: c_int, uplo: c_int, trans: c_int, diag: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size) callconv(.c) void {
                 shared.triangular(order, side, uplo, trans, diag, m, n, alpha, array(a, lda), array(b, ldb));
             }
         },

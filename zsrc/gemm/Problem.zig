@@ -1,8 +1,12 @@
-//! A batch of products C = alpha A B + beta C, and the rewritings that leave its result the same.
+//! A stack of products C = alpha A B + beta C, and the rewritings that leave its result the same.
 const Problem = @This();
-const kernel = @import("../kernel.zig");
+const std = @import("std");
+const Tuning = @import("../Tuning.zig");
+const contract = @import("../kernel.zig");
 const matrix = @import("../matrix.zig");
 const Matrix = matrix.Matrix;
+const Range = matrix.Range;
+const assert = std.debug.assert;
 
 /// B, packed ahead of time: for each chunk of `kc` rows, the panels of all its columns.
 pub const Prepacked = struct {
@@ -10,35 +14,61 @@ pub const Prepacked = struct {
     kc: i64,
     chunk_bytes: i64,
 
-    pub fn address(b: Prepacked, descriptor: *const kernel.Descriptor, depth: matrix.Range, column: i64) usize {
+    pub fn address(b: Prepacked, descriptor: *const contract.Descriptor, depth: Range, column: i64) usize {
+        assert(depth.len() <= b.kc and @mod(column, descriptor.nr) == 0);
         const chunk = @divExact(depth.start, b.kc) * b.chunk_bytes;
-        return matrix.offset(b.data, chunk + descriptor.packedBytes(.b, column, depth.len()));
+        return matrix.offset(b.data, chunk + descriptor.packed_bytes(.b, column, depth.len()));
     }
 };
 
-family: *const kernel.Family,
+kernel: *const contract.Kernel,
+tuning: *const Tuning,
 m: i64,
 n: i64,
 k: i64,
+/// The length of the batch axis that kernels see. The matrices hold its strides.
 batch: i64 = 1,
+/// Any further batch axes, outermost first. Planning rearranges them in place.
+outer: []matrix.Axis = &.{},
 a: Matrix,
 b: Matrix,
 c: Matrix,
 alpha: matrix.Factor = matrix.one,
 beta: matrix.Factor = matrix.zero,
 prepacked: ?*const Prepacked = null,
+/// C is wanted whole, but only its triangle is computed, and then copied to the other.
+mirrors: bool = false,
 
-pub fn region(p: *const Problem) kernel.Region {
+pub fn region(p: *const Problem) contract.Region {
     return if (p.c.structure == .general) .full else if (p.c.upper) .upper else .lower;
 }
 
 /// The columns of `within` that some row of `rows` has in the region.
-pub fn columnsInRegion(p: *const Problem, rows: matrix.Range, within: matrix.Range) matrix.Range {
+pub fn columnsInRegion(p: *const Problem, rows: Range, within: Range) Range {
     return switch (p.region()) {
         .full => within,
-        .lower => .{ .start = within.start, .end = @min(within.end, rows.end) },
-        .upper => .{ .start = @max(within.start, rows.start), .end = within.end },
+        .lower => within.within(.{ .end = rows.end }),
+        .upper => within.within(.{ .start = rows.start, .end = p.n }),
     };
+}
+
+/// Of one item.
+pub fn macs(p: *const Problem) i64 {
+    return p.m *| p.n *| p.k;
+}
+
+pub fn items(p: *const Problem) i64 {
+    var count = p.batch;
+    for (p.outer) |axis| count *= axis.size;
+    return count;
+}
+
+pub fn isStack(p: *const Problem) bool {
+    return p.batch > 1 or p.outer.len > 0;
+}
+
+pub fn hasNoProduct(p: *const Problem) bool {
+    return p.m == 0 or p.n == 0 or p.k == 0 or p.batch == 0 or matrix.equals(p.alpha, 0);
 }
 
 /// No structure, no conjugation, and B as the caller holds it.
@@ -49,48 +79,61 @@ pub fn isPlain(p: *const Problem) bool {
 
 /// Whether B is A's own transpose, so that the product is symmetric.
 pub fn isGram(p: *const Problem) bool {
-    return p.m == p.n and p.a.data == p.b.data and p.a.type == p.b.type and p.a.batch_stride == p.b.batch_stride and
+    return p.a.data == p.b.data and p.m == p.n and p.a.type == p.b.type and !p.isStack() and
         p.a.row_stride == p.b.column_stride and p.a.column_stride == p.b.row_stride;
+}
+
+/// Whether a kernel can keep its sums in C itself, and apply both factors on the way.
+pub fn cHoldsSums(p: *const Problem) bool {
+    return p.c.type == p.kernel.descriptor.sum_type and (p.n == 1 or p.c.isRowMajor()) and p.alpha[1] == 0 and p.beta[1] == 0;
 }
 
 /// C' = B' A'.
 pub fn transpose(p: *Problem) void {
+    assert(p.prepacked == null);
     const a = p.a;
-    const m = p.m;
     p.a = p.b.transposed();
     p.b = a.transposed();
     p.c = p.c.transposed();
-    p.m = p.n;
-    p.n = m;
+    std.mem.swap(i64, &p.m, &p.n);
+    for (p.outer) |*axis| std.mem.swap(i64, &axis.a_stride, &axis.b_stride);
 }
 
-/// A stack of products with one B is a single tall product, if the rows of A and C are evenly spaced.
-fn foldRows(p: *Problem) bool {
-    if (p.b.batch_stride != 0 or p.a.structure != .general or p.c.structure != .general) return false;
-    if (p.m == 1) {
-        p.a.row_stride = p.a.batch_stride;
-        p.c.row_stride = p.c.batch_stride;
-    } else if (p.a.batch_stride != p.m *% p.a.row_stride or p.c.batch_stride != p.m *% p.c.row_stride) return false;
-    p.m *= p.batch;
-    p.batch = 1;
-    return true;
+/// A stride along which no step is taken could be anything, and would confuse tests of the layout.
+pub fn forgetUnusedStrides(p: *Problem) void {
+    forget(&p.a, p.m, p.k, p.batch);
+    forget(&p.b, p.k, p.n, p.batch);
+    forget(&p.c, p.m, p.n, p.batch);
 }
 
-/// Folds a stack where it can, and forgets the strides that no step is ever taken along.
-pub fn simplify(p: *Problem) void {
-    if (p.batch > 1 and !p.foldRows() and p.a.batch_stride == 0 and p.prepacked == null) {
-        p.transpose();
-        _ = p.foldRows();
-        p.transpose();
-    }
-    forgetUnusedStrides(&p.a, p.m, p.k, p.batch);
-    forgetUnusedStrides(&p.b, p.k, p.n, p.batch);
-    forgetUnusedStrides(&p.c, p.m, p.n, p.batch);
-}
-
-fn forgetUnusedStrides(m: *Matrix, rows: i64, columns: i64, batch: i64) void {
+fn forget(m: *Matrix, rows: i64, columns: i64, batch: i64) void {
     const unused: i64 = if (rows == 1 and columns == 1) m.type.bytes() else 0;
     if (rows == 1) m.row_stride = unused;
     if (columns == 1) m.column_stride = unused;
     if (batch == 1) m.batch_stride = 0;
+}
+
+/// Takes up to `most` items from the front of `left`, as a problem with one batch axis.
+pub fn takeItems(p: *const Problem, left: *Range, most: i64) ?Problem {
+    if (left.len() <= 0) return null;
+    const first = @mod(left.start, p.batch);
+    var rest = @divFloor(left.start, p.batch);
+    var part = p.*;
+    part.batch = left.take(@min(most, p.batch - first)).?.len();
+    part.outer = &.{};
+    part.advance(first, .{ .size = p.batch, .a_stride = p.a.batch_stride, .b_stride = p.b.batch_stride, .c_stride = p.c.batch_stride });
+    var index = p.outer.len;
+    while (index > 0) : (index -= 1) {
+        const axis = p.outer[index - 1];
+        part.advance(@mod(rest, axis.size), axis);
+        rest = @divFloor(rest, axis.size);
+    }
+    assert(rest == 0);
+    return part;
+}
+
+fn advance(p: *Problem, steps: i64, axis: matrix.Axis) void {
+    p.a.data = matrix.offset(p.a.data, steps *% axis.a_stride);
+    p.b.data = matrix.offset(p.b.data, steps *% axis.b_stride);
+    p.c.data = matrix.offset(p.c.data, steps *% axis.c_stride);
 }

@@ -6,9 +6,11 @@
 //! axis repeats the least packing: rows when they are many, columns when rows are few.
 const Schedule = @This();
 const std = @import("std");
+const Tuning = @import("../Tuning.zig");
 const kernel = @import("../kernel.zig");
 const pool = @import("../runtime/pool.zig");
 const Range = @import("../matrix.zig").Range;
+const real = @import("../matrix.zig").real;
 
 pub const Axis = enum(u2) { items, rows, columns };
 pub const Box = std.EnumArray(Axis, Range);
@@ -19,62 +21,51 @@ pub const Space = struct {
     grain: std.EnumArray(Axis, i64),
     region: kernel.Region = .full,
     /// What it costs to pack a row of A or a column of B again, in elements of C.
-    a_cost: f64,
-    b_cost: f64,
+    a_cost: f64 = 0,
+    b_cost: f64 = 0,
     /// In multiply-adds of float32, or their equal in time.
     work: f64,
 };
 
+/// The workers on offer: cores, or matrix units.
 pub const Crew = struct {
     threads: i64,
-    /// The speeds of matrix units, fastest first. Cores are taken to be equal.
-    unit_percents: ?[]const u8 = null,
-    /// The work that repays one more worker.
-    work_per_worker: f64,
-    /// Less work than this is over before a sleeping worker has repaid the cost of waking it.
-    brief_work: f64 = 0,
-};
+    on_unit: bool,
+    tuning: *const Tuning,
 
-/// In less work than this, a task's set-up and repacking outweigh the balance that it buys.
-const least_task_work = 1 << 18;
+    /// The work that repays one more worker.
+    pub fn workEach(crew: Crew) f64 {
+        return real(if (crew.on_unit) crew.tuning.unit_worker_macs else crew.tuning.worker_macs);
+    }
+
+    pub fn workersFor(crew: Crew, work: f64) usize {
+        return @intFromFloat(@max(@min(real(crew.threads), work / crew.workEach()), 1));
+    }
+
+    pub fn findsBrief(crew: Crew, work: f64) bool {
+        return work < real(crew.tuning.brief_macs);
+    }
+};
 
 space: Space,
 is_brief: bool,
-workers: usize = 1,
+workers: usize,
 rounds: usize = 1,
 /// The share of the remaining work that each round but the last leaves to later ones.
 leaves: f64 = 0,
 
 pub fn make(space: Space, crew: Crew) Schedule {
-    var schedule: Schedule = .{ .space = space, .is_brief = space.work < crew.brief_work };
+    const t = crew.tuning;
     var grains: f64 = 1;
     for (std.enums.values(Axis)) |axis| grains *= real(@divCeil(space.size.get(axis), space.grain.get(axis)));
-    schedule.workers = @intFromFloat(@max(@min(real(crew.threads), space.work / crew.work_per_worker, grains), 1));
-    const least_task = @max(space.work / grains, @min(crew.work_per_worker, least_task_work));
-
-    var slowest: f64 = 1;
-    var total_speed = real(@intCast(schedule.workers));
-    if (crew.unit_percents) |percents| {
-        const most = @min(schedule.workers, percents.len);
-        schedule.workers = 0;
-        total_speed = 0;
-        for (percents[0..most]) |percent| {
-            // A slow unit joins only if its last task is short beside the whole.
-            const speed = real(percent) / 100;
-            if (speed < 1 and least_task / speed > 0.05 * space.work / total_speed) break;
-            schedule.workers += 1;
-            total_speed += speed;
-            slowest = speed;
-        }
-    }
+    const workers = @min(real(crew.workersFor(space.work)), grains);
+    std.debug.assert(workers >= 1);
+    var schedule: Schedule = .{ .space = space, .is_brief = crew.findsBrief(space.work), .workers = @intFromFloat(workers) };
     if (schedule.workers == 1) return schedule;
 
-    // No task may take the slowest worker longer than the rest of the work takes them all. Equal
-    // workers keep a quarter back, since any of them may be interrupted.
-    const workers = real(@intCast(schedule.workers));
-    schedule.leaves = 1 - @min(0.75, workers * slowest / total_speed);
-    const last_task = @max(least_task, 0.02 * space.work * slowest / total_speed);
+    schedule.leaves = 1 - real(if (crew.on_unit) t.unit_round_percent else t.round_percent) / 100;
     var left = space.work / workers;
+    const last_task = @max(space.work / grains, @min(crew.workEach(), real(t.least_task_macs)), left * real(t.last_task_percent) / 100);
     while (left * schedule.leaves >= last_task) : (left *= schedule.leaves) schedule.rounds += 1;
     return schedule;
 }
@@ -94,7 +85,7 @@ fn remaining(schedule: *const Schedule, task: usize) f64 {
     var share: f64 = 1;
     for (0..round) |_| share *= schedule.leaves;
     const taken = if (round + 1 == schedule.rounds) 1 else 1 - schedule.leaves;
-    return share * (1 - taken * real(@intCast(task % schedule.workers)) / real(@intCast(schedule.workers)));
+    return share * (1 - taken * real(task % schedule.workers) / real(schedule.workers));
 }
 
 /// May be empty. A null task has the whole space.
@@ -102,6 +93,7 @@ pub fn box(schedule: *const Schedule, which: ?usize) Box {
     var result: Box = .initUndefined();
     for (std.enums.values(Axis)) |axis| result.set(axis, .{ .end = schedule.space.size.get(axis) });
     const task = which orelse return result;
+    std.debug.assert(task < schedule.tasks());
     var first: usize = 0;
     var end = schedule.tasks();
     while (end - first > 1) {
@@ -131,7 +123,7 @@ fn bestCut(schedule: *const Schedule, whole: Box, share: f64) Cut {
         var cut = schedule.nearestCut(whole, axis, share * schedule.area(whole));
         const range = whole.get(axis);
         // A cut that misses its mark lengthens one worker's share, while repacking is spread over all.
-        cut.cost *= @max(2, @sqrt(real(@intCast(schedule.workers))));
+        cut.cost *= @max(2, @sqrt(real(schedule.workers)));
         if (cut.at > range.start and cut.at < range.end) cut.cost += items * switch (axis) {
             .items => 0,
             .rows => space.b_cost * real(whole.get(.columns).len()),
@@ -177,8 +169,4 @@ fn belowDiagonal(rows: Range, columns: Range) f64 {
 fn triangle(side: i64) f64 {
     const x = real(@max(side, 0));
     return x * (x + 1) / 2;
-}
-
-fn real(x: i64) f64 {
-    return @floatFromInt(x);
 }

@@ -1,10 +1,13 @@
-//! Block sizes, from the caches that were detected.
+//! Block sizes. Tuning.zig gives the reason for each budget.
 const std = @import("std");
+const Tuning = @import("../Tuning.zig");
+const Descriptor = @import("../kernel.zig").Descriptor;
 const matrix = @import("../matrix.zig");
-const Caches = @import("../runtime/topology.zig").Caches;
 const evenBlock = matrix.evenBlock;
+const real = matrix.real;
 const roundDown = matrix.roundDown;
 
+/// Rows, columns and depth.
 pub const Blocks = struct { mc: i64, nc: i64, kc: i64 };
 
 pub const Shape = struct {
@@ -17,11 +20,19 @@ pub const Shape = struct {
     a_bytes: i64,
     b_bytes: i64,
     c_bytes: i64,
-    prefers_packed_a: bool = false,
 
     /// Chunks of k are whole groups of every type, and whole vectors of most.
     const k_multiple = 8;
 
+    pub fn of(d: *const Descriptor, m: i64, n: i64, k: i64) Shape {
+        return .{ .m = m, .n = n, .k = k, .mr = d.mr, .nr = d.nr, .a_bytes = d.packedElementBytes(.a), .b_bytes = d.packedElementBytes(.b), .c_bytes = d.sum_type.bytes() };
+    }
+
+    pub fn whole(s: Shape) Blocks {
+        return .{ .mc = s.m, .nc = s.n, .kc = s.k };
+    }
+
+    /// Blocks of equal size, in whole tiles, and no larger than `limit` unless one tile is.
     pub fn even(s: Shape, limit: Blocks) Blocks {
         return .{ .mc = within(s.m, limit.mc, s.mr), .nc = within(s.n, limit.nc, s.nr), .kc = within(s.k, limit.kc, k_multiple) };
     }
@@ -31,83 +42,96 @@ pub const Shape = struct {
     }
 };
 
-/// No block of scratch memory is larger, whatever the caches.
-pub const max_block_bytes = 8 << 20;
+/// The blocks of a product whose operands are both packed.
+pub fn forPacking(t: *const Tuning, d: *const Descriptor, m: i64, n: i64, k: i64) Blocks {
+    const s: Shape = .of(d, m, n, k);
+    return bounded(t, s, if (d.on_matrix_unit) forMatrixUnit(t, s) else forCore(t, s, .{}));
+}
 
-/// A block of B stays in L2, and streams past each panel of A in turn. It is four times as deep as
-/// it is wide, because C is read and written for each chunk of k while A is only read for each block
-/// of B. It takes half of L2: more would overflow some sets where pages lie scattered, as they do in
-/// virtual machines. A block of A need only be in the last level, which many cores share.
-///
-/// Kernels that prefer A packed have narrow vectors, and time enough to fetch C. Their block of B is
-/// square, so that each panel of A serves more columns for its trip from the last level.
-///
-/// With few rows, B comes from memory so often that the next block is prefetched. Both must then
-/// share L2, and they are shallow and wide so that each row of B is a long run.
-pub fn forCore(s: Shape, caches: Caches, a_in_place: bool, prefetches_b: bool) Blocks {
-    const b_budget = @min(if (prefetches_b) @divFloor(caches.l2, 4) else @divFloor(caches.l2, 2), max_block_bytes / 4);
-    const side: i64 = std.math.sqrt(@as(u32, @intCast(@divFloor(b_budget, s.b_bytes))));
-    const is_deep = !prefetches_b and !s.prefers_packed_a;
-    const is_shallow = prefetches_b and s.m <= 32;
-    var kc = @min(if (is_deep) 2 * side else if (is_shallow) @divFloor(side, 2) else side, @divFloor(2 * caches.l1, 3 * s.mr * s.a_bytes));
-    // With few columns, B is small: the longer the rows of A that are read at a go, the better.
-    if (a_in_place) kc = @max(kc, @divFloor(b_budget, 2 * matrix.roundUp(s.n, s.nr) * s.b_bytes));
-    kc = s.even(.{ .mc = s.m, .nc = s.n, .kc = kc }).kc;
-    const a_budget = if (a_in_place) 4 * max_block_bytes else std.math.clamp(@divFloor(caches.last, 8), 2 << 20, max_block_bytes);
-    // Shallow panels are padded, and count as deeper than they are.
-    const depth = @max(kc, 32);
-    var blocks = s.even(.{ .mc = @divFloor(a_budget, depth * s.a_bytes), .nc = @divFloor(b_budget, depth * s.b_bytes), .kc = s.k });
+/// Under the ceilings that hold on every route.
+pub fn bounded(t: *const Tuning, s: Shape, wanted: Blocks) Blocks {
+    var blocks = wanted;
+    if (blocks.kc > t.most_depth) blocks.kc = Shape.within(s.k, t.most_depth, Shape.k_multiple);
+    if (blocks.nc > t.most_column_tiles * s.nr) blocks.nc = Shape.within(s.n, t.most_column_tiles * s.nr, s.nr);
+    const most_rows = @min(t.most_row_tiles * s.mr, @divFloor(t.block_outputs, blocks.nc));
+    if (blocks.mc > most_rows) blocks.mc = Shape.within(s.m, most_rows, s.mr);
+    return blocks;
+}
+
+/// Prepacked panels fix kc, so the other two sizes shrink by as much as it exceeds the planned one.
+pub fn withDepth(s: Shape, planned: Blocks, kc: i64) Blocks {
+    var blocks = if (kc <= planned.kc) planned else s.even(.{ .mc = @divFloor(planned.mc * planned.kc, kc), .nc = @divFloor(planned.nc * planned.kc, kc), .kc = kc });
     blocks.kc = kc;
     return blocks;
 }
 
-/// For a large operand that is read in place along its lanes: only a few of its rows at a time, so
-/// that each is a stream that the prefetcher follows, while the thin C stays in L2.
-pub fn forStreaming(s: Shape, caches: Caches) Blocks {
-    const lanes = @divFloor(caches.l2, 4 * @min(s.m, s.n) * s.c_bytes);
-    return s.even(.{ .mc = @max(lanes, 64), .nc = @max(lanes, 64), .kc = if (s.m <= s.mr) 8 else 16 });
+/// A block of B stays in L2, and streams past each panel of A in turn, which stays in L1.
+pub fn forCore(t: *const Tuning, s: Shape, how: struct { a_in_place: bool = false, prefetches_b: bool = false }) Blocks {
+    const b_budget = if (how.prefetches_b) @divFloor(t.b_block_bytes, 2) else t.b_block_bytes;
+    const square_side: i64 = std.math.sqrt(@as(u64, @intCast(@divFloor(b_budget, s.b_bytes))));
+    const depth_percent = if (!how.prefetches_b) t.b_depth_percent else if (s.m <= t.thin_side) t.thin_b_depth_percent else 100;
+    var kc = @min(@divFloor(square_side * depth_percent, 100), @divFloor(t.a_panel_bytes, s.mr * s.a_bytes));
+    // With few columns, B is small: the longer the rows of A that are read at a go, the better.
+    if (how.a_in_place) kc = @max(kc, @divFloor(b_budget, 2 * matrix.roundUp(s.n, s.nr) * s.b_bytes));
+    kc = Shape.within(s.k, kc, Shape.k_multiple);
+    const a_budget = if (how.a_in_place) t.a_in_place_bytes else t.a_block_bytes;
+    const depth = @max(kc, t.padded_depth);
+    return .{
+        .mc = Shape.within(s.m, @divFloor(a_budget, depth * s.a_bytes), s.mr),
+        .nc = Shape.within(s.n, @divFloor(b_budget, depth * s.b_bytes), s.nr),
+        .kc = kc,
+    };
 }
 
-/// The vector and the result stay in L2, and so does a piece of the matrix that must be staged.
-pub fn forVector(s: Shape, caches: Caches, staged: bool, by_dots: bool) Blocks {
-    const along = @min(if (by_dots) s.k else s.n, @divFloor(caches.l2, 16 * s.c_bytes));
-    const piece = if (staged) @divFloor(caches.l1, 2 * s.b_bytes) else 16 << 20;
-    const across = std.math.clamp(@divFloor(piece, along), 4, 1 << 16);
-    if (by_dots) return .{ .mc = 1, .nc = @min(across, s.n), .kc = along };
-    return .{ .mc = 1, .nc = along, .kc = @min(across, s.k) };
+/// For a large operand that is read in place along its lanes: only a few of its rows at a time.
+pub fn forStreaming(t: *const Tuning, s: Shape) Blocks {
+    const lanes = @max(@divFloor(t.stream_sums_bytes, @min(s.m, s.n) * s.c_bytes), t.stream_lanes);
+    return s.even(.{ .mc = lanes, .nc = lanes, .kc = if (s.m <= s.mr) @divFloor(t.stream_depth, 2) else t.stream_depth });
+}
+
+/// A line of the matrix is a column if it is read by dots, and else a row.
+pub fn forVector(t: *const Tuning, s: Shape, staged: bool, by_dots: bool) Blocks {
+    const length = std.math.clamp(@divFloor(t.gemv_vector_bytes, s.c_bytes), 1, if (by_dots) s.k else s.n);
+    const elements = if (staged) @divFloor(t.gemv_stage_bytes, s.b_bytes) else t.gemv_block_elements;
+    const lines = @max(@min(@divFloor(elements, length), t.chain_depth), t.gemv_lines);
+    if (by_dots) return .{ .mc = 1, .nc = @min(lines, s.n), .kc = length };
+    return .{ .mc = 1, .nc = length, .kc = @min(lines, s.k) };
 }
 
 /// The model of Deng et al. (arXiv:2512.21473). A matrix unit reads from L2, so the blocks maximise
-/// 2 mc nc kc / (mc kc + kc nc + 2 mc nc) while A, two of B and two of C fit in half of that cache,
-/// and while a panel of A, two of B and a tile of C fit in the TLB.
-pub fn forMatrixUnit(s: Shape, caches: Caches) Blocks {
-    if ((s.m * s.a_bytes + s.n * s.b_bytes) *| s.k <= 256 << 10) return .{ .mc = s.m, .nc = s.n, .kc = s.k };
-    const tlb_entries = 160;
-    const budget = @min(@divFloor(caches.cluster_l2, 2), max_block_bytes);
-    const tlb_kc = @divFloor((tlb_entries - @min(s.mr, 64)) * @max(caches.page, 16 << 10), s.a_bytes * s.mr + 2 * s.b_bytes * s.nr);
+/// 2 mc nc kc / (mc kc + kc nc + 2 mc nc) while A, two of B and two of C fit in the budget, and
+/// while a panel of A, two of B and a tile of C fit in the TLB.
+pub fn forMatrixUnit(t: *const Tuning, s: Shape) Blocks {
+    if ((s.m * s.a_bytes + s.n * s.b_bytes) *| s.k <= t.unit_whole_bytes) return s.whole();
+    const panel_pages = @max(t.unit_tlb_pages - s.mr, @divCeil(t.unit_tlb_pages, 2));
+    const deepest = std.math.clamp(@divFloor(panel_pages * t.unit_page_bytes, s.a_bytes * s.mr + 2 * s.b_bytes * s.nr), 1, s.k);
 
     // Each pair of kc and mc leaves room for some nc. Ties go to the taller block, which packs B less often.
     var best = s.even(.{ .mc = s.mr, .nc = s.nr, .kc = Shape.k_multiple });
-    var kc_limit = @min(s.k, tlb_kc);
-    while (kc_limit >= @min(s.k, tlb_kc, 256)) {
+    var least_traffic = traffic(best);
+    var kc_limit = deepest;
+    while (kc_limit >= @min(deepest, t.unit_least_depth)) {
         var blocks: Blocks = .{ .mc = 0, .nc = 0, .kc = evenBlock(s.k, kc_limit, Shape.k_multiple) };
-        // Shallow panels are padded, and count as deeper than they are.
-        const depth = @max(blocks.kc, 32);
-        var mc_limit = @min(s.m, 2048);
-        while (mc_limit >= @min(s.m, 128)) : (mc_limit = smaller(blocks.mc, mc_limit)) {
+        const depth = @max(blocks.kc, t.padded_depth);
+        var mc_limit = @min(s.m, t.unit_most_rows);
+        while (mc_limit >= @min(s.m, t.unit_least_rows)) : (mc_limit = smaller(t, blocks.mc, mc_limit)) {
             blocks.mc = evenBlock(s.m, mc_limit, s.mr);
-            const nc = @divFloor(budget - blocks.mc * depth * s.a_bytes, 2 * (depth * s.b_bytes + blocks.mc * s.c_bytes));
+            const nc = @divFloor(t.unit_blocks_bytes - blocks.mc * depth * s.a_bytes, 2 * (depth * s.b_bytes + blocks.mc * s.c_bytes));
             blocks.nc = evenBlock(s.n, roundDown(nc + @divFloor(s.nr, 2), s.nr), s.nr);
-            if (nc > 0 and traffic(blocks) < traffic(best)) best = blocks;
+            if (nc <= 0 or traffic(blocks) >= least_traffic) continue;
+            best = blocks;
+            least_traffic = traffic(blocks);
+            // Nothing moves less than a single block does.
+            if (best.mc >= s.m and best.nc >= s.n and best.kc >= s.k) return best;
         }
-        kc_limit = smaller(blocks.kc, kc_limit);
+        kc_limit = smaller(t, blocks.kc, kc_limit);
     }
     return best;
 }
 
 /// The next size worth trying.
-fn smaller(tried: i64, limit: i64) i64 {
-    return @divFloor(@min(tried, limit) * 7, 8);
+fn smaller(t: *const Tuning, tried: i64, limit: i64) i64 {
+    return @min(@divFloor(@min(tried, limit) * t.unit_search_permille, 1000), limit - 1);
 }
 
 /// Elements moved for each multiply-add.
@@ -115,26 +139,17 @@ fn traffic(blocks: Blocks) f64 {
     return 1 / real(blocks.mc) + 1 / real(blocks.nc) + 2 / real(blocks.kc);
 }
 
-/// So small that matrices which emulate quickly cross every boundary.
-pub fn forTests(s: Shape) Blocks {
-    return s.even(.{ .mc = 5 * s.mr, .nc = 2 * s.nr, .kc = 32 });
-}
-
-fn real(x: i64) f64 {
-    return @floatFromInt(x);
-}
-
 fn floats(m: i64, n: i64, k: i64, mr: i64) Shape {
     return .{ .m = m, .n = n, .k = k, .mr = mr, .nr = 64, .a_bytes = 4, .b_bytes = 4, .c_bytes = 4 };
 }
 
 test "the matrix unit's blocks are at least as good, by the model, as those published for an M4" {
-    const m4: Caches = .{ .cluster_l2 = 16 << 20, .page = 16 << 10 };
+    const m4: Tuning = .of(.{ .cluster_l2 = 16 << 20, .page = 16 << 10 }, .sme2);
     for ([_]struct { Shape, Blocks }{
         .{ floats(4096, 4096, 4096, 16), .{ .mc = 592, .nc = 448, .kc = 832 } },
         .{ floats(64, 2112, 7168, 16), .{ .mc = 64, .nc = 704, .kc = 1200 } },
     }) |case| {
-        const b = forMatrixUnit(case[0], m4);
+        const b = forMatrixUnit(&m4, case[0]);
         try std.testing.expect(traffic(b) <= traffic(case[1]));
         // nc is rounded to the nearest tile.
         try std.testing.expect(4 * (b.mc * b.kc + 2 * (b.nc - 32) * (b.kc + b.mc)) <= 8 << 20);
@@ -143,8 +158,8 @@ test "the matrix unit's blocks are at least as good, by the model, as those publ
 
 test "a core's blocks follow its caches" {
     const shape = floats(8192, 8192, 8192, 6);
-    const small = forCore(shape, .{ .l1 = 24 << 10, .l2 = 256 << 10 }, false, false);
-    const large = forCore(shape, .{ .l1 = 48 << 10, .l2 = 1 << 20 }, false, false);
+    const small = forCore(&.of(.{ .l1 = 24 << 10, .l2 = 256 << 10 }, .avx512), shape, .{});
+    const large = forCore(&.of(.{ .l1 = 48 << 10, .l2 = 1 << 20 }, .avx512), shape, .{});
     try std.testing.expect(large.kc > small.kc and large.nc > small.nc);
     try std.testing.expect(small.kc * small.nc * 4 <= 256 << 10);
     try std.testing.expect(large.kc * large.nc * 4 > 256 << 10 and large.kc * large.nc * 4 <= 1 << 20);

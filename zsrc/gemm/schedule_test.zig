@@ -1,5 +1,8 @@
 //! The scheduler alone, on simulated workers that claim tasks as real ones do.
 const std = @import("std");
+const Tuning = @import("../Tuning.zig");
+const real = @import("../matrix.zig").real;
+const pool = @import("../runtime/pool.zig");
 const Schedule = @import("Schedule.zig");
 
 const Outcome = struct {
@@ -10,8 +13,10 @@ const Outcome = struct {
     repacked: f64,
 };
 
-fn real(x: i64) f64 {
-    return @floatFromInt(x);
+const tuning: Tuning = .of(.{}, .portable);
+
+fn cores(threads: i64) Schedule.Crew {
+    return .{ .threads = threads, .on_unit = false, .tuning = &tuning };
 }
 
 /// m, n, k, and the number of items or pieces of k.
@@ -31,10 +36,7 @@ fn simulate(shape: [4]i64, mr: i64, crew: Schedule.Crew) !Outcome {
     for (0..schedule.tasks()) |task| {
         const box = schedule.box(task);
         if (schedule.area(box) == 0) continue;
-        // Slower workers win ties, which is the worst case.
-        var worker = clocks.len - 1;
-        for (clocks, 0..) |clock, index| worker = if (clock < clocks[worker]) index else worker;
-        clocks[worker] += schedule.area(box) / if (crew.unit_percents) |percents| real(percents[worker]) / 100 else 1;
+        clocks[std.mem.findMin(f64, clocks)] += schedule.area(box);
         covered += schedule.area(box);
         edges += real(box.get(.items).len() * (box.get(.rows).len() + box.get(.columns).len()));
     }
@@ -43,7 +45,7 @@ fn simulate(shape: [4]i64, mr: i64, crew: Schedule.Crew) !Outcome {
     for (clocks) |clock| total += clock;
     return .{
         .workers = clocks.len,
-        .busy = total / (std.mem.max(f64, clocks) * real(@intCast(clocks.len))),
+        .busy = total / (std.mem.max(f64, clocks) * real(clocks.len)),
         .repacked = (edges - real(items * (m + n))) / covered,
     };
 }
@@ -68,27 +70,53 @@ fn expectBusy(shapes: []const [4]i64, mr: i64, crew: Schedule.Crew, least_worker
 
 test "8 and 64 cores stay busy, and repack little" {
     for ([_]i64{ 8, 64 }) |threads| {
-        const crew: Schedule.Crew = .{ .threads = threads, .work_per_worker = 3 << 17 };
+        const crew = cores(threads);
         try expectBusy(&large, 6, crew, @intCast(threads), 0.012);
         try expectBusy(&thin, 6, crew, @intCast(threads), 0.05);
     }
     // With just 2^22 multiply-adds for each of 8.
     const least = [_][4]i64{ .{ 16, 2048, 1024, 1 }, .{ 2048, 16, 1024, 1 }, .{ 1448, 1448, 16, 1 }, .{ 323, 323, 323, 1 } };
-    try expectBusy(&least, 6, .{ .threads = 8, .work_per_worker = 3 << 17 }, 8, 0.025);
+    try expectBusy(&least, 6, cores(8), 8, 0.025);
 }
 
-test "the unequal units of an M4, an M4 Pro and an M5 Max stay busy" {
-    for ([_][]const u8{ &.{ 100, 18 }, &.{ 100, 100, 18 }, &.{ 100, 33, 33 } }) |percents| {
-        const crew: Schedule.Crew = .{ .threads = 10, .unit_percents = percents, .work_per_worker = 1 << 21 };
-        try expectBusy(&large, 16, crew, percents.len, 0.006);
-        try expectBusy(&thin, 16, crew, 1, 0.02);
+/// The time that units of these speeds take over a stack, as a share of the first one's alone.
+fn timeOnUnits(items: i64, speeds: []const f64) f64 {
+    const schedule: Schedule = .make(.{
+        .size = .init(.{ .items = items, .rows = 1, .columns = 1 }),
+        .grain = .initFill(1),
+        .work = real(items << 21),
+    }, .{ .threads = @intCast(speeds.len), .on_unit = true, .tuning = &tuning });
+    var free_at: [4]f64 = @splat(0);
+    var last: [4]?usize = @splat(null);
+    var end: f64 = 0;
+    var task: usize = 0;
+    while (task < schedule.tasks()) {
+        const worker = std.mem.findMin(f64, free_at[0..speeds.len]);
+        if (worker != 0 and last[worker] != null and pool.wouldHoldUpTheEnd(last[worker].?, task, schedule.tasks(), speeds.len)) {
+            free_at[worker] = std.math.inf(f64);
+            continue;
+        }
+        free_at[worker] += schedule.area(schedule.box(task)) / speeds[worker];
+        end = @max(end, free_at[worker]);
+        last[worker] = task;
+        task += 1;
+    }
+    return end / real(items);
+}
+
+test "the unequal units of an M5 Max, and the equal ones of an M4 Pro, stay busy" {
+    for ([_]i64{ 64, 1000 }) |items| {
+        try std.testing.expect(timeOnUnits(items, &.{ 1, 1 }) * 2 <= 1.0 / 0.9);
+        try std.testing.expect(timeOnUnits(items, &.{ 1, 0.33, 0.33 }) * 1.66 <= 1.0 / 0.9);
     }
 }
 
-test "a second fast unit joins at 2^22 multiply-adds, and a slow one only much later" {
-    const m4_pro: Schedule.Crew = .{ .threads = 10, .unit_percents = &.{ 100, 100, 18 }, .work_per_worker = 1 << 21 };
-    try std.testing.expectEqual(1, (try simulate(.{ 128, 128, 255, 1 }, 16, m4_pro)).workers);
-    try std.testing.expectEqual(2, (try simulate(.{ 128, 128, 256, 1 }, 16, m4_pro)).workers);
-    try std.testing.expectEqual(2, (try simulate(.{ 256, 256, 256, 1 }, 16, m4_pro)).workers);
-    try std.testing.expectEqual(3, (try simulate(.{ 1024, 1024, 1024, 1 }, 16, m4_pro)).workers);
+test "a worker that lands on an efficiency cluster's unit does not hold up the end" {
+    for ([_]i64{ 16, 64, 1000 }) |items| try std.testing.expect(timeOnUnits(items, &.{ 1, 0.18 }) <= 1);
+}
+
+test "a second unit joins at 2^22 multiply-adds" {
+    const m4_pro: Schedule.Crew = .{ .threads = 2, .on_unit = true, .tuning = &tuning };
+    try std.testing.expectEqual(1, m4_pro.workersFor(128 * 128 * 255));
+    try std.testing.expectEqual(2, m4_pro.workersFor(128 * 128 * 256));
 }

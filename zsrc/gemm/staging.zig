@@ -1,6 +1,7 @@
 //! Dense copies of blocks that a kernel cannot take as they are: those with no unit stride, and
 //! those of a symmetric or Hermitian matrix, of which only one triangle is stored.
-const kernel = @import("../kernel.zig");
+const Tuning = @import("../Tuning.zig");
+const Kernel = @import("../kernel.zig").Kernel;
 const matrix = @import("../matrix.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
@@ -8,7 +9,32 @@ const Range = matrix.Range;
 /// The diagonal is followed in squares of this size, inside which elements move one at a time.
 const square = 16;
 
-/// A copy keeps the grain of its source.
+pub const Order = enum { by_rows, by_columns };
+
+/// Copies for one problem: on its matrix unit, if it has one and that suits, and else on the core.
+pub const Copier = struct {
+    kernel: *const Kernel,
+    tuning: *const Tuning,
+
+    pub fn of(problem: anytype) Copier {
+        return .{ .kernel = problem.kernel, .tuning = problem.tuning };
+    }
+
+    /// to = from, conjugated if `from` says so.
+    pub fn copy(copier: Copier, rows: i64, columns: i64, from: Matrix, to: Matrix) void {
+        if (rows <= 0 or columns <= 0) return;
+        const suits_unit = rows * columns >= copier.tuning.unit_copy_elements and from.hasUnitStride() and to.hasUnitStride() and !from.conjugate;
+        const entry = (if (suits_unit) copier.kernel.descriptor.copy else null) orelse copier.kernel.core.descriptor.copy.?;
+        entry(&.{ .rows = rows, .columns = columns, .from = .of(from), .to = .of(to), .conjugate = from.conjugate });
+    }
+};
+
+/// Null if a kernel can take the matrix as it lies. A copy keeps the order of its source's memory.
+pub fn orderIfNeeded(source: Matrix, rows: i64, columns: i64) ?Order {
+    if (source.structure == .general and source.hasUnitStride()) return null;
+    return if (isByRows(source, rows, columns)) .by_rows else .by_columns;
+}
+
 pub fn isByRows(source: Matrix, rows: i64, columns: i64) bool {
     if (source.structure != .general or rows == 1) return true;
     return columns > 1 and @abs(source.column_stride) <= @abs(source.row_stride);
@@ -18,26 +44,26 @@ pub fn bytes(element: matrix.Type, rows: i64, columns: i64) i64 {
     return @max(rows * Matrix.denseStride(element, columns), columns * Matrix.denseStride(element, rows));
 }
 
-pub fn stage(family: *const kernel.Family, source: Matrix, rows: Range, columns: Range, by_rows: bool, address: usize) Matrix {
-    const copy: Matrix = if (by_rows)
+pub fn stage(copier: Copier, source: Matrix, rows: Range, columns: Range, order: Order, address: usize) Matrix {
+    const copy: Matrix = if (order == .by_rows)
         .dense(address, source.type, rows.len(), columns.len())
     else
         Matrix.dense(address, source.type, columns.len(), rows.len()).transposed();
     if (source.structure == .general) {
-        family.copy(rows.len(), columns.len(), source.at(rows.start, columns.start), copy);
+        copier.copy(rows.len(), columns.len(), source.at(rows.start, columns.start), copy);
     } else {
         // Offset so that both matrices are indexed alike.
         const to = copy.at(-rows.start, -columns.start);
-        copyTriangle(family, source, to, rows, columns);
-        copyTriangle(family, mirrorImage(source), to, rows, columns);
-        if (source.structure == .hermitian) clearImaginaryDiagonal(to, .{ .start = @max(rows.start, columns.start), .end = @min(rows.end, columns.end) });
+        copyTriangle(copier, source, to, rows, columns);
+        copyTriangle(copier, mirrorImage(source), to, rows, columns);
+        if (source.structure == .hermitian) clearImaginaryDiagonal(to, rows.within(columns));
     }
     return copy;
 }
 
 /// Copies a block of the stored triangle to its place in the other.
-pub fn mirror(family: *const kernel.Family, m: Matrix, rows: Range, columns: Range) void {
-    copyTriangle(family, mirrorImage(m), m, columns, rows);
+pub fn mirror(copier: Copier, m: Matrix, rows: Range, columns: Range) void {
+    copyTriangle(copier, mirrorImage(m), m, columns, rows);
 }
 
 /// The triangle that is not stored, as a view of the one that is.
@@ -46,14 +72,14 @@ fn mirrorImage(source: Matrix) Matrix {
 }
 
 /// Copies what lies in both the block and the stored triangle of `from`, diagonal included.
-fn copyTriangle(family: *const kernel.Family, from: Matrix, to: Matrix, rows: Range, columns: Range) void {
-    if (from.upper) return copyTriangle(family, from.transposed(), to.transposed(), columns, rows);
+fn copyTriangle(copier: Copier, from: Matrix, to: Matrix, rows: Range, columns: Range) void {
+    if (from.upper) return copyTriangle(copier, from.transposed(), to.transposed(), columns, rows);
     // Rows from columns.end on lie wholly in a lower triangle, and those before columns.start outside it.
     const first_whole = @max(rows.start, columns.end);
-    family.copy(rows.end - first_whole, columns.len(), from.at(first_whole, columns.start), to.at(first_whole, columns.start));
-    var crossing: Range = .{ .start = @max(rows.start, columns.start), .end = @min(rows.end, columns.end) };
+    copier.copy(rows.end - first_whole, columns.len(), from.at(first_whole, columns.start), to.at(first_whole, columns.start));
+    var crossing = rows.within(columns);
     while (crossing.take(square)) |strip| {
-        family.copy(strip.len(), strip.start - columns.start, from.at(strip.start, columns.start), to.at(strip.start, columns.start));
+        copier.copy(strip.len(), strip.start - columns.start, from.at(strip.start, columns.start), to.at(strip.start, columns.start));
         switch (from.type) {
             .f32 => copyCorner(f32, 1, from, to, strip),
             .f64 => copyCorner(f64, 1, from, to, strip),

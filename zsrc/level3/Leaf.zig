@@ -1,23 +1,26 @@
-//! One diagonal block of trmm or trsm. The right-hand sides are shared between workers, each of
-//! which packs the triangle for itself: that is sooner done than waiting for another core's copy.
+//! One diagonal block of trmm or trsm, whose right-hand sides are shared between workers.
+//!
+//! Each core packs the triangle for itself: that is sooner done than waiting for another core's
+//! copy. Matrix units may turn out to be one and the same, so the caller packs it once for them all.
 const Leaf = @This();
+const std = @import("std");
 const Call = @import("../Call.zig");
-const Machine = @import("../Machine.zig");
 const Problem = @import("../gemm/Problem.zig");
 const Schedule = @import("../gemm/Schedule.zig");
-const gemm = @import("../gemm/gemm.zig");
+const sharing = @import("../gemm/sharing.zig");
 const staging = @import("../gemm/staging.zig");
 const kernel = @import("../kernel.zig");
 const matrix = @import("../matrix.zig");
 const pool = @import("../runtime/pool.zig");
 const Layout = @import("../runtime/scratch.zig").Layout;
+const diagonal = @import("diagonal.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
+const real = matrix.real;
 
 call: *Call,
-family: *const kernel.Family,
+problem: *const Problem,
 triangle: Matrix,
-unit_diagonal: bool,
 sides: Matrix,
 order: i64,
 solve: bool,
@@ -27,31 +30,52 @@ schedule: Schedule,
 /// Offsets into one worker's scratch memory.
 workspace: struct { panels: usize, diagonal: usize, triangle_stage: usize, work: usize, sides_stage: usize, bytes: i64 },
 scratch: usize = 0,
-/// By worker.
-has_packed: [pool.max_workers]bool = @splat(false),
+/// The triangle that the caller has packed for everyone, if it has.
+shared: ?kernel.Triangle = null,
+/// By worker: whether it has packed its own, and if so whether the diagonal needed scales.
+own: [pool.max_workers]enum(u8) { none, plain, scaled } = @splat(.none),
 
-/// A strip of right-hand sides and the triangle, both packed, stay in L2.
-pub fn largestOrder(machine: *const Machine, family: *const kernel.Family) i64 {
-    if (machine.small_blocks) return 40;
-    const caches = machine.topology.caches;
-    const room = if (family.main.descriptor.on_matrix_unit) caches.cluster_l2 else caches.l2;
-    var order: i64 = 256;
-    while (order > 64 and order * order * family.main.sum_type.bytes() > @divFloor(room, 2)) order = @divExact(order, 2);
-    return order;
+pub fn largestOrder(p: *const Problem) i64 {
+    const t = p.tuning;
+    const room = if (p.kernel.onUnit()) t.unit_leaf_bytes else t.leaf_bytes;
+    var order = t.leaf_order;
+    while (order > t.leaf_least_order and order * order * p.c.type.bytes() > room) order = @divFloor(order, 2);
+    return @max(order, 4);
 }
 
-pub fn init(call: *Call, p: *const Problem, rows: Range, solve: bool) Leaf {
-    const d = &p.family.main.descriptor;
+pub noinline fn scratchBytesFor(call: *Call, p: *const Problem, rows: Range) i64 {
+    const leaf: Leaf = .init(call, p, rows, false);
+    return leaf.workspaceBytes(leaf.schedule.workers);
+}
+
+pub noinline fn apply(call: *Call, p: *const Problem, rows: Range, solve: bool) Call.Error!void {
+    var leaf: Leaf = .init(call, p, rows, solve);
+    leaf.scratch = try call.lease.reserve(leaf.workspaceBytes(leaf.schedule.workers));
+    call.prepareFor(p.kernel);
+    if (p.kernel.onUnit() and leaf.schedule.workers > 1) {
+        var shared = leaf.triangleFor(0);
+        p.kernel.descriptor.pack(.a, &shared.a, leaf.order, leaf.order);
+        shared.a.state = .@"packed";
+        leaf.shared = shared;
+    }
+    try call.parallel(leaf.schedule.demand(), &leaf, applyTo);
+}
+
+fn init(call: *Call, p: *const Problem, rows: Range, solve: bool) Leaf {
+    const t = p.tuning;
+    const d = &p.kernel.descriptor;
     const element = p.c.type;
     const order = rows.len();
-    // Entering a matrix unit is worth more than one strip.
-    const width = if (d.on_matrix_unit) 4 * d.nr else d.nr;
+    std.debug.assert(order >= 1 and order <= largestOrder(p));
+    const width = if (d.on_matrix_unit) t.unit_leaf_tiles * d.nr else d.nr;
+    const work = real(order * (order + t.leaf_overhead_rows)) * real(p.n) * sharing.weight(d) / 2;
+    var crew: Schedule.Crew = .{ .threads = call.ceiling, .on_unit = d.on_matrix_unit, .tuning = t };
+    if (crew.workersFor(work) > 1) crew.threads = call.threadsFor(p.kernel);
     var layout: Layout = .{};
     return .{
         .call = call,
-        .family = p.family,
+        .problem = p,
         .triangle = p.a.at(rows.start, rows.start),
-        .unit_diagonal = p.a.structure == .unit_triangular,
         .sides = p.c.at(rows.start, 0),
         .order = order,
         .solve = solve,
@@ -59,88 +83,69 @@ pub fn init(call: *Call, p: *const Problem, rows: Range, solve: bool) Leaf {
         .schedule = .make(.{
             .size = .init(.{ .items = 1, .rows = 1, .columns = p.n }),
             .grain = .init(.{ .items = 1, .rows = 1, .columns = d.nr }),
-            .a_cost = 0,
-            .b_cost = 0,
-            .work = @as(f64, @floatFromInt(order * (order + 128))) * @as(f64, @floatFromInt(p.n)) * gemm.weight(element) / 2,
-        }, gemm.crew(call, d.on_matrix_unit)),
+            .work = work,
+        }, crew),
         .workspace = .{
-            .panels = layout.add(d.packedBytes(.a, order, order)),
-            .diagonal = layout.add(order * element.bytes()),
+            .panels = layout.add(d.packed_bytes(.a, order, order)),
+            .diagonal = layout.add(diagonal.bytes(p.a, order)),
             .triangle_stage = layout.add(if (p.a.hasUnitStride()) 0 else staging.bytes(element, order, order)),
-            .work = layout.add(d.packedBytes(.b, d.nr, order)),
+            .work = layout.add(d.packed_bytes(.b, d.nr, order)),
             .sides_stage = layout.add(if (p.c.isRowMajor()) 0 else staging.bytes(element, order, width)),
             .bytes = layout.bytes,
         },
     };
 }
 
-pub fn scratchBytes(leaf: *const Leaf) i64 {
-    return leaf.workspace.bytes * @as(i64, @intCast(leaf.schedule.workers));
+fn workspaceBytes(leaf: *const Leaf, workers: usize) i64 {
+    return leaf.workspace.bytes * @as(i64, @intCast(workers));
 }
 
-pub fn run(leaf: *Leaf) Call.Error!void {
-    leaf.scratch = try leaf.call.lease.reserve(leaf.scratchBytes());
-    try leaf.call.parallel(leaf.schedule.demand(), leaf, applyTo);
-}
-
-/// The first time, a worker also gets its own copy of the diagonal.
-fn triangleFor(leaf: *Leaf, worker: usize, own: usize) kernel.Operand {
+/// All of a kernel's arguments but the right-hand sides. The first time, a worker also gets its
+/// own copy of the diagonal, and the kernel is to pack the triangle.
+fn triangleFor(leaf: *Leaf, worker: usize) kernel.Triangle {
     const w = &leaf.workspace;
-    if (leaf.has_packed[worker]) return .of(.a, leaf.triangle, .@"packed", own + w.panels);
-    leaf.has_packed[worker] = true;
-    if (leaf.triangle.type.scalarBytes() == 4) leaf.writeDiagonal(f32, own + w.diagonal) else leaf.writeDiagonal(f64, own + w.diagonal);
-    const all: Range = .{ .end = leaf.order };
-    const source = if (leaf.triangle.hasUnitStride()) leaf.triangle else staging.stage(leaf.family, leaf.triangle, all, all, true, own + w.triangle_stage);
-    return .of(.a, source, .to_pack, own + w.panels);
-}
-
-fn writeDiagonal(leaf: *const Leaf, comptime Scalar: type, address: usize) void {
-    const order: usize = @intCast(leaf.order);
-    const factors: [*]Scalar = @ptrFromInt(address);
-    const is_complex = leaf.triangle.type.isComplex();
-    for (0..order) |i| {
-        const parts: [*]const Scalar = @ptrFromInt(leaf.triangle.at(@intCast(i), @intCast(i)).data);
-        var value: [2]Scalar = .{ 1, 0 };
-        if (!leaf.unit_diagonal) {
-            value[0] = parts[0];
-            if (is_complex) value[1] = if (leaf.triangle.conjugate) -parts[1] else parts[1];
-            if (leaf.solve) value = reciprocal(Scalar, value);
-        }
-        factors[i] = value[0];
-        if (is_complex) factors[order + i] = value[1];
+    const own = matrix.offset(leaf.scratch, leaf.workspaceBytes(worker));
+    const unit = leaf.problem.a.structure == .unit_triangular;
+    var a: kernel.Operand = .of(.a, leaf.triangle, .@"packed", own + w.panels);
+    if (leaf.own[worker] == .none) {
+        leaf.own[worker] = if (diagonal.write(leaf.triangle, leaf.order, unit, leaf.solve, own + w.diagonal)) .scaled else .plain;
+        const all: Range = .{ .end = leaf.order };
+        const source = if (leaf.triangle.hasUnitStride()) leaf.triangle else staging.stage(.of(leaf.problem), leaf.triangle, all, all, .by_rows, own + w.triangle_stage);
+        a = .of(.a, source, .to_pack, own + w.panels);
     }
-}
-
-/// Smith's method, which never squares a part, and so does not overflow before the result does.
-fn reciprocal(comptime Scalar: type, z: [2]Scalar) [2]Scalar {
-    if (z[1] == 0) return .{ 1 / z[0], 0 };
-    const large = @intFromBool(@abs(z[1]) > @abs(z[0]));
-    const ratio = z[1 - large] / z[large];
-    const scale = 1 / (z[large] + z[1 - large] * ratio);
-    return if (large == 0) .{ scale, -ratio * scale } else .{ ratio * scale, -scale };
+    return .{
+        .order = leaf.order,
+        .a = a,
+        .diagonal = own + w.diagonal,
+        .scales = if (leaf.own[worker] == .scaled) matrix.offset(own + w.diagonal, leaf.order * leaf.triangle.type.bytes()) else 0,
+        .upper = leaf.triangle.upper,
+        .solve = leaf.solve,
+        .unit = unit,
+        .n = 0,
+        .b = 0,
+        .b_stride = 0,
+        .work = 0,
+    };
 }
 
 fn applyTo(leaf: *Leaf, task: ?usize, worker: usize) void {
     const box = leaf.schedule.box(task);
     if (leaf.schedule.area(box) == 0) return;
-    const own = matrix.offset(leaf.scratch, leaf.workspace.bytes * @as(i64, @intCast(worker)));
+    const copier: staging.Copier = .of(leaf.problem);
+    const own = matrix.offset(leaf.scratch, leaf.workspaceBytes(worker));
     const staged = !leaf.sides.isRowMajor();
+    var arguments = leaf.shared orelse leaf.triangleFor(worker);
+    arguments.work = own + leaf.workspace.work;
     var columns_left = box.get(.columns);
     while (columns_left.take(leaf.width)) |columns| {
         const original = leaf.sides.at(0, columns.start);
-        const strip = if (staged) staging.stage(leaf.family, leaf.sides, .{ .end = leaf.order }, columns, true, own + leaf.workspace.sides_stage) else original;
-        leaf.family.main.descriptor.triangle.?(&.{
-            .order = leaf.order,
-            .n = columns.len(),
-            .a = leaf.triangleFor(worker, own),
-            .diagonal = own + leaf.workspace.diagonal,
-            .b = strip.data,
-            .b_stride = strip.row_stride,
-            .work = own + leaf.workspace.work,
-            .upper = leaf.triangle.upper,
-            .solve = leaf.solve,
-        });
-        if (staged) leaf.family.copy(leaf.order, columns.len(), strip, original);
-        if (columns_left.len() > 0 and leaf.call.cancellation.poll(worker)) return;
+        const strip = if (staged) staging.stage(copier, leaf.sides, .{ .end = leaf.order }, columns, .by_rows, own + leaf.workspace.sides_stage) else original;
+        arguments.n = columns.len();
+        arguments.b = strip.data;
+        arguments.b_stride = strip.row_stride;
+        leaf.problem.kernel.descriptor.triangle.?(&arguments);
+        arguments.a.state = .@"packed";
+        if (staged) copier.copy(leaf.order, columns.len(), strip, original);
+        if (columns_left.len() > 0) leaf.call.poll(worker) catch return;
     }
 }

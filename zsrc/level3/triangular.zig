@@ -1,7 +1,7 @@
 //! trmm and trsm: the triangle is halved onto GEMM, down to leaves that the kernel takes whole.
 const Call = @import("../Call.zig");
+const Job = @import("../gemm/Job.zig");
 const Problem = @import("../gemm/Problem.zig");
-const gemm = @import("../gemm/gemm.zig");
 const matrix = @import("../matrix.zig");
 const Leaf = @import("Leaf.zig");
 const Range = matrix.Range;
@@ -9,12 +9,17 @@ const Range = matrix.Range;
 /// C = alpha A C, or C = alpha inverse(A) C.
 pub fn run(call: *Call, p: *const Problem, solve: bool) Call.Error!void {
     if (p.m == 0 or p.n == 0) return;
-    const recursion: Recursion = .{ .call = call, .p = p, .solve = solve, .leaf_order = Leaf.largestOrder(call.machine, p.family) };
+    const recursion: Recursion = .{ .call = call, .p = p, .solve = solve, .leaf_order = Leaf.largestOrder(p) };
     const whole: Range = .{ .end = p.m };
     if (p.m <= recursion.leaf_order and matrix.equals(p.alpha, 1)) return recursion.apply(whole);
     // Every step writes to C, so the most scratch memory that any of them takes is reserved first.
     if (!matrix.equals(p.alpha, 0)) _ = try call.lease.reserve(recursion.scratchBytes(whole));
-    if (!matrix.equals(p.alpha, 1)) p.family.store(p.m, p.n, null, p.c, matrix.zero, p.alpha);
+    if (!matrix.equals(p.alpha, 1)) {
+        var scaling = p.*;
+        scaling.alpha = matrix.zero;
+        scaling.beta = p.alpha;
+        try Job.multiply(call, &scaling);
+    }
     if (!matrix.equals(p.alpha, 0)) try recursion.apply(whole);
 }
 
@@ -38,7 +43,8 @@ const Recursion = struct {
     fn update(r: Recursion, halves: Halves) Problem {
         const p = r.p;
         return .{
-            .family = p.family,
+            .kernel = p.kernel,
+            .tuning = p.tuning,
             .m = halves.target.len(),
             .n = p.n,
             .k = halves.source.len(),
@@ -51,21 +57,29 @@ const Recursion = struct {
     }
 
     fn scratchBytes(r: Recursion, rows: Range) i64 {
-        const halves = r.halve(rows) orelse return Leaf.init(r.call, r.p, rows, r.solve).scratchBytes();
-        var job: gemm.Job = undefined;
-        job.prepare(r.call, &r.update(halves));
-        return @max(job.scratchBytes(), r.scratchBytes(halves.source), r.scratchBytes(halves.target));
+        const halves = r.halve(rows) orelse return Leaf.scratchBytesFor(r.call, r.p, rows);
+        return @max(r.feedBytes(halves), r.scratchBytes(halves.source), r.scratchBytes(halves.target));
+    }
+
+    noinline fn feedBytes(r: Recursion, halves: Halves) i64 {
+        var product = r.update(halves);
+        var job: Job = undefined;
+        job.prepare(r.call, &product);
+        return job.scratchBytes();
     }
 
     fn apply(r: Recursion, rows: Range) Call.Error!void {
-        const halves = r.halve(rows) orelse {
-            var leaf: Leaf = .init(r.call, r.p, rows, r.solve);
-            return leaf.run();
-        };
+        const halves = r.halve(rows) orelse return Leaf.apply(r.call, r.p, rows, r.solve);
         // A solve feeds on finished rows, and a multiply on rows that it has not yet overwritten.
         try r.apply(if (r.solve) halves.source else halves.target);
-        if (r.call.cancellation.poll(0)) return error.Cancelled;
-        try gemm.run(r.call, &r.update(halves));
+        try r.call.poll(0);
+        try r.feed(halves);
         try r.apply(if (r.solve) halves.target else halves.source);
+    }
+
+    /// Not inlined, like a leaf, so that each level of the recursion takes little stack.
+    noinline fn feed(r: Recursion, halves: Halves) Call.Error!void {
+        var product = r.update(halves);
+        try Job.multiply(r.call, &product);
     }
 };

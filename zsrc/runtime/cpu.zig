@@ -7,9 +7,13 @@ pub const Feature = @import("features.zig").Feature;
 pub const Features = @import("features.zig").Features;
 pub const detectTopology = system.detectTopology;
 pub const prepareWorker = system.prepareWorker;
+pub const Affinity = system.Affinity;
 
 pub fn detectFeatures() Features {
-    return if (is_arm) system.armFeatures() else @import("x86.zig").features();
+    if (is_arm) return system.armFeatures();
+    var features = @import("x86.zig").features();
+    features.setPresent(.rosetta, system.isTranslated());
+    return features;
 }
 
 /// Of the calling thread. Needs SME.
@@ -20,6 +24,13 @@ pub fn streamingVectorBytes() i64 {
         : [bytes] "={x0}" (-> i64),
     );
 }
+
+/// The floating-point exceptions that a product can raise, each at its bit of the status register.
+pub const Exceptions = struct {
+    pub const invalid: u64 = 1;
+    pub const overflow: u64 = if (is_arm) 1 << 2 else 1 << 3;
+    pub const underflow: u64 = if (is_arm) 1 << 3 else 1 << 4;
+};
 
 /// Rounding and flush modes, and exception flags. Entering streaming mode sets every flag.
 pub const FloatState = struct {
@@ -34,6 +45,15 @@ pub const FloatState = struct {
             : [to] "r" (&mxcsr),
             : .{ .memory = true });
         return .{ .modes = mxcsr };
+    }
+
+    /// Those of `Exceptions` whose flags are set.
+    pub fn raised(state: FloatState) u64 {
+        return (if (is_arm) state.flags else state.modes) & (Exceptions.invalid | Exceptions.overflow | Exceptions.underflow);
+    }
+
+    pub fn raising(state: FloatState, exceptions: u64) FloatState {
+        return if (is_arm) .{ .modes = state.modes, .flags = state.flags | exceptions } else .{ .modes = state.modes | exceptions };
     }
 
     /// A write stalls the pipeline, so only what has changed is written.

@@ -7,11 +7,15 @@ pub const Feature = enum {
     avx512,
     avx512_vnni,
     avx512_bf16,
+    /// An x86-64 process on an Apple chip, which hides SME and NEON from it.
+    rosetta,
 
     neon,
     dotprod,
     fp16,
     bf16,
+    /// BFDOT outruns float32 FMLA. On Apple's cores it has about half the speed.
+    fast_bfdot,
     sme,
     sme2,
     sme2p1,

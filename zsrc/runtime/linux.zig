@@ -20,6 +20,7 @@ pub fn armFeatures() Features {
         .fp16 = hwcap >> 10 & 1 != 0,
         .dotprod = hwcap >> 20 & 1 != 0,
         .bf16 = hwcap2 >> 14 & 1 != 0,
+        .fast_bfdot = hwcap2 >> 14 & 1 != 0 and !isApple(hwcap),
         .sme = hwcap2 >> 23 & 1 != 0,
         .sme_f64f64 = hwcap2 >> 25 & 1 != 0,
         .sme_fa64 = hwcap2 >> 30 & 1 != 0,
@@ -29,6 +30,42 @@ pub fn armFeatures() Features {
         .sme_f16f16 = hwcap2 >> 42 & 1 != 0,
     });
 }
+
+/// Linux answers a read of the ID register itself, where the capability bit says so.
+fn isApple(hwcap: c_ulong) bool {
+    if (hwcap >> 11 & 1 == 0) return false;
+    const main_id = asm volatile ("mrs %[value], midr_el1"
+        : [value] "=r" (-> u64),
+    );
+    const apple = 0x61;
+    return main_id >> 24 & 0xff == apple;
+}
+
+pub fn isTranslated() bool {
+    return false;
+}
+
+/// The CPUs on which a thread may run.
+pub const Affinity = struct {
+    /// Empty if it is not known.
+    set: std.os.linux.cpu_set_t = @splat(0),
+
+    pub fn read(affinity: *Affinity) void {
+        if (std.c.sched_getaffinity(0, @sizeOf(Affinity), &affinity.set) != 0) affinity.* = .{};
+    }
+
+    pub fn count(affinity: *const Affinity) ?i64 {
+        const cpus = std.os.linux.CPU_COUNT(affinity.set);
+        return if (cpus > 0) cpus else null;
+    }
+
+    /// Moves this thread, whose own is `affinity`, onto the CPUs of another.
+    pub fn adopt(affinity: *Affinity, other: *const Affinity) void {
+        if (std.mem.eql(usize, &affinity.set, &other.set) or other.count() == null) return;
+        affinity.* = other.*;
+        std.os.linux.sched_setaffinity(0, &affinity.set) catch {};
+    }
+};
 
 /// A new thread inherits the vector length of whichever caller started it.
 pub fn prepareWorker(svl_bytes: i64) void {

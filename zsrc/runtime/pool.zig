@@ -2,27 +2,34 @@
 //! caller working too. Workers start when first needed, spin briefly after a job, then sleep.
 const std = @import("std");
 const cpu = @import("cpu.zig");
+const signals = @import("signals.zig");
 const Atomic = std.atomic.Value;
 
 pub const max_workers = 256;
-const spin_ns = 60 * std.time.ns_per_us;
 const poll_ns = 10 * std.time.ns_per_ms;
 const stack_bytes = 512 << 10;
 
-/// A request to stop, which only the calling thread can learn of, and all workers obey.
-pub const Cancellation = struct {
-    callback: ?*const fn (?*anyopaque) callconv(.c) bool = null,
+/// The thread that called the library, as the workers of its jobs need to know it.
+pub const Caller = struct {
+    /// Asked, by the caller alone, whether to stop.
+    cancel: ?*const fn (?*anyopaque) callconv(.c) bool = null,
     context: ?*anyopaque = null,
-    requested: Atomic(bool) = .init(false),
+    cancelled: Atomic(bool) = .init(false),
+    shield: signals.Shield = .{},
+    /// Workers run where the caller may. It is set before any job that has several.
+    affinity: cpu.Affinity = undefined,
 
-    pub fn poll(cancellation: *Cancellation, worker: usize) bool {
-        if (cancellation.requested.load(.monotonic)) return true;
-        const callback = cancellation.callback orelse return false;
+    /// Whether to stop. Call it between blocks: it is also when the caller takes its signals.
+    pub fn poll(caller: *Caller, worker: usize) bool {
+        if (caller.cancelled.load(.monotonic)) return true;
         if (worker != 0) return false;
         const forks_before = forks;
-        // If the callback forked and this is the child, the other workers' tasks are lost.
-        if (!callback(cancellation.context) and forks == forks_before) return false;
-        cancellation.requested.store(true, .monotonic);
+        const was_shielded = caller.shield.lower();
+        const stops = if (caller.cancel) |cancel| cancel(caller.context) else false;
+        if (was_shielded) caller.shield.raise();
+        // If a handler forked and this is the child, the other workers' tasks are lost.
+        if (!stops and forks == forks_before) return false;
+        caller.cancelled.store(true, .monotonic);
         return true;
     }
 };
@@ -40,19 +47,29 @@ const Job = struct {
     context: *anyopaque,
     function: *const fn (context: *anyopaque, task: ?usize, worker: usize) void,
     tasks: usize,
-    cancellation: *Cancellation,
+    workers: usize,
+    caller: *Caller,
     float_state: cpu.FloatState,
+    /// The floating-point exceptions that the other workers met.
+    raised: Atomic(u64) = .init(0),
     next: Atomic(usize) = .init(1),
 
     fn work(job: *Job, worker: usize) void {
         // The first task is the caller's, so a repeated call finds its data in the same cache.
         var task = if (worker == 0) 0 else job.next.fetchAdd(1, .monotonic);
         while (task < job.tasks) : (task = job.next.fetchAdd(1, .monotonic)) {
-            if (task > 0 and job.cancellation.poll(worker)) return;
+            if (task > 0 and job.caller.poll(worker)) return;
             job.function(job.context, task, worker);
+            if (worker != 0 and wouldHoldUpTheEnd(task, job.next.load(.monotonic), job.tasks, job.workers)) return;
         }
     }
 };
+
+/// A worker that has landed on a slow core sees the others begin many tasks during one of its own.
+/// Once fewer than that are left, they are sooner done without it.
+pub fn wouldHoldUpTheEnd(finished: usize, next: usize, tasks: usize, workers: usize) bool {
+    return next - finished > (tasks -| next) + workers;
+}
 
 const Pool = struct {
     /// Held by the one caller whose job is running.
@@ -75,10 +92,13 @@ var pool: Pool = .{};
 var forks: usize = 0;
 var fork_handler_installed = false;
 var worker_svl_bytes: i64 = 0;
+var spin_ns: i64 = 0;
 
 /// Call before the first job.
-pub fn prepare(svl_bytes: i64) void {
+pub fn prepare(svl_bytes: i64, idle_spin_ns: i64) void {
     worker_svl_bytes = svl_bytes;
+    spin_ns = idle_spin_ns;
+    signals.prepare();
     if (!fork_handler_installed) fork_handler_installed = std.c.pthread_atfork(null, null, resetInChild) == 0;
 }
 
@@ -89,7 +109,7 @@ fn resetInChild() callconv(.c) void {
 
 /// Calls `function(context, task, worker)` for every task, on up to `demand.workers` threads. A caller
 /// that is to work alone, as when it finds the pool busy, makes one call with a null task for them all.
-pub fn run(demand: Demand, cancellation: *Cancellation, context: anytype, comptime function: anytype) void {
+pub fn run(demand: Demand, caller: *Caller, context: anytype, comptime function: anytype) void {
     const workers = @min(demand.workers, demand.tasks, max_workers);
     if (workers <= 1 or !fork_handler_installed or pool.busy.swap(true, .acquire)) return function(context, null, 0);
     const forks_before = forks;
@@ -101,8 +121,9 @@ pub fn run(demand: Demand, cancellation: *Cancellation, context: anytype, compti
                 function(@as(@TypeOf(context), @ptrCast(@alignCast(pointer))), task, worker);
             }
         };
-        var job: Job = .{ .context = @constCast(context), .function = erased.call, .tasks = demand.tasks, .cancellation = cancellation, .float_state = .read() };
+        var job: Job = .{ .context = @constCast(context), .function = erased.call, .tasks = demand.tasks, .workers = workers, .caller = caller, .float_state = .read() };
         share(&job, workers - 1);
+        cpu.FloatState.read().raising(job.raised.load(.monotonic)).restore();
     }
     if (forks != forks_before) return;
     pool.last_job_ended = nanoseconds(.MONOTONIC);
@@ -126,7 +147,7 @@ fn share(job: *Job, wanted: usize) void {
     while (pool.finished.load(.acquire) < joined) {
         if (spinner.spin()) continue;
         sleepUntilFinished(joined);
-        _ = job.cancellation.poll(0);
+        _ = job.caller.poll(0);
         if (forks != forks_before) return;
     }
 }
@@ -155,13 +176,10 @@ fn startWorker() bool {
     defer _ = std.c.pthread_attr_destroy(&attributes);
     _ = std.c.pthread_attr_setstacksize(&attributes, stack_bytes);
 
-    // Workers inherit a mask that leaves the process's signals to its own threads, faults apart.
-    var blocked: std.c.sigset_t = undefined;
-    var before: std.c.sigset_t = undefined;
-    _ = std.c.sigfillset(&blocked);
-    for ([_]std.c.SIG{ .SEGV, .BUS, .ILL, .FPE, .TRAP }) |fault| _ = std.c.sigdelset(&blocked, fault);
-    _ = std.c.pthread_sigmask(std.c.SIG.SETMASK, &blocked, &before);
-    defer _ = std.c.pthread_sigmask(std.c.SIG.SETMASK, &before, &blocked);
+    // A worker inherits this mask and keeps it, which leaves signals to the process's own threads.
+    var shield: signals.Shield = .{};
+    shield.raise();
+    defer _ = shield.lower();
 
     var thread: std.c.pthread_t = undefined;
     if (std.c.pthread_create(&thread, &attributes, workerMain, null) != .SUCCESS) return false;
@@ -171,10 +189,15 @@ fn startWorker() bool {
 
 fn workerMain(_: ?*anyopaque) callconv(.c) ?*anyopaque {
     cpu.prepareWorker(worker_svl_bytes);
+    var affinity: cpu.Affinity = .{};
     while (true) {
         const seat = takeSeat();
-        pool.job.float_state.restore();
-        pool.job.work(seat);
+        const job = pool.job;
+        affinity.adopt(&job.caller.affinity);
+        job.float_state.restore();
+        job.work(seat);
+        const raised = cpu.FloatState.read().raised();
+        if (raised != job.float_state.raised()) _ = job.raised.fetchOr(raised, .monotonic);
         _ = pool.finished.fetchAdd(1, .seq_cst);
         if (pool.caller_sleeps.load(.seq_cst)) signal(&pool.worker_finished, 1);
     }
@@ -222,26 +245,26 @@ const Tally = struct {
 };
 
 test "every task runs once, job after job" {
-    prepare(0);
+    prepare(0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
-    var never: Cancellation = .{};
+    var never: Caller = .{ .affinity = .{} };
     for (0..300) |round| run(.{ .workers = 1 + round % 7, .tasks = runs.len, .is_brief = round % 2 == 0 }, &never, &Tally{ .runs = &runs }, Tally.count);
     for (runs) |count| try std.testing.expectEqual(300, count.raw);
 }
 
 test "a cancelled job stops between tasks" {
-    prepare(0);
+    prepare(0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
-    var already: Cancellation = .{ .requested = .init(true) };
+    var already: Caller = .{ .cancelled = .init(true), .affinity = .{} };
     run(.{ .workers = 2, .tasks = runs.len }, &already, &Tally{ .runs = &runs }, Tally.count);
     try std.testing.expectEqual(1, runs[0].raw);
     for (runs[1..]) |count| try std.testing.expectEqual(0, count.raw);
 }
 
 test "a brief job on its own starts no worker" {
-    prepare(0);
+    prepare(0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
-    var never: Cancellation = .{};
+    var never: Caller = .{ .affinity = .{} };
     pool.last_job_ended = 0;
     const started = pool.started;
     run(.{ .workers = started + 2, .tasks = runs.len, .is_brief = true }, &never, &Tally{ .runs = &runs }, Tally.count);

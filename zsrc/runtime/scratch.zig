@@ -14,9 +14,9 @@ const header_bytes = 256;
 var idle: [16]std.atomic.Value(?*Arena) = @splat(.init(null));
 var retained: std.atomic.Value(usize) = .init(0);
 
-pub const Pages = []align(std.heap.page_size_min) u8;
+const Pages = []align(std.heap.page_size_min) u8;
 
-pub fn map(bytes: usize) error{NoMemory}!Pages {
+fn map(bytes: usize) error{NoMemory}!Pages {
     const address = std.c.mmap(null, bytes, .{ .READ = true, .WRITE = true }, .{ .TYPE = .PRIVATE, .ANONYMOUS = true }, -1, 0);
     if (address == std.c.MAP_FAILED) return error.NoMemory;
     const pages = @as([*]align(std.heap.page_size_min) u8, @ptrCast(@alignCast(address)))[0..bytes];
@@ -25,12 +25,26 @@ pub fn map(bytes: usize) error{NoMemory}!Pages {
     return pages;
 }
 
-pub fn unmap(pages: Pages) void {
-    _ = std.c.munmap(pages.ptr, pages.len);
-}
+/// Memory that outlives a call. Small pieces come from the heap, since a process may hold only some
+/// 65,000 mappings.
+pub const Kept = struct {
+    bytes: []align(header_bytes) u8,
 
-fn free(arena: *Arena) void {
-    unmap(@as([*]align(std.heap.page_size_min) u8, @ptrCast(@alignCast(arena)))[0..arena.bytes]);
+    pub fn allocate(count: usize) error{NoMemory}!Kept {
+        if (count >= huge_page) return .{ .bytes = try map(count) };
+        var address: ?*anyopaque = null;
+        if (std.c.posix_memalign(&address, header_bytes, count) != 0) return error.NoMemory;
+        return .{ .bytes = @as([*]align(header_bytes) u8, @ptrCast(@alignCast(address)))[0..count] };
+    }
+
+    pub fn free(kept: Kept) void {
+        if (kept.bytes.len < huge_page) return std.c.free(kept.bytes.ptr);
+        _ = std.c.munmap(@ptrCast(@alignCast(kept.bytes.ptr)), kept.bytes.len);
+    }
+};
+
+fn unmap(arena: *Arena) void {
+    _ = std.c.munmap(@ptrCast(@alignCast(arena)), arena.bytes);
 }
 
 fn take(bytes: usize) error{NoMemory}!*Arena {
@@ -39,7 +53,7 @@ fn take(bytes: usize) error{NoMemory}!*Arena {
         const arena = slot.swap(null, .acquire) orelse continue;
         _ = retained.fetchSub(arena.bytes, .monotonic);
         if (arena.bytes >= bytes) return arena;
-        free(arena);
+        unmap(arena);
     }
     const pages = try map(std.mem.alignForward(usize, bytes, huge_page));
     const arena: *Arena = @ptrCast(pages.ptr);
@@ -53,7 +67,7 @@ fn giveBack(arena: *Arena) void {
         for (&idle) |*slot| if (slot.cmpxchgStrong(null, arena, .release, .monotonic) == null) return;
     }
     _ = retained.fetchSub(bytes, .monotonic);
-    free(arena);
+    unmap(arena);
 }
 
 pub const Lease = struct {
@@ -61,6 +75,7 @@ pub const Lease = struct {
 
     /// The address of at least `bytes` bytes. Once a size has been reserved, no smaller one can fail.
     pub fn reserve(lease: *Lease, bytes: i64) error{NoMemory}!usize {
+        if (bytes == 0) return 0;
         const needed = header_bytes + @as(usize, @intCast(bytes));
         if (lease.arena == null or lease.arena.?.bytes < needed) {
             lease.release();

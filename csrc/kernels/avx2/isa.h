@@ -6,8 +6,6 @@
 #define VECTOR_BYTES 32
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
-// So narrow a tile reads A often enough to repay packing it.
-#define PREFERS_PACKED_A 1
 
 typedef sum vector __attribute__((vector_size(VECTOR_BYTES)));
 

@@ -8,7 +8,6 @@
 #define TILE_VECTORS 3
 // A packed column of A is loaded as whole vectors, and each multiply names its lane.
 #define MULTIPLIES_BY_LANE 1
-#define PREFERS_PACKED_A 1
 
 typedef sum vector __attribute__((vector_size(VECTOR_BYTES)));
 

@@ -4,6 +4,26 @@
 #include "grid.h"
 #include "stack.h"
 
+// Moves each row's share of the region between C and the sums of a tile whose corner is (i, j).
+INLINE void exchange_rows(const kernel_block *block, const tile_grid *grid, tile_sums sums,
+                          int64_t i, int64_t j, int64_t end, const bool loading) {
+    const sum beta = grid->run.beta;
+    char *c = grid->c + i * block->c_stride + j * C_ELEMENT_BYTES;
+    for (int64_t r = 0; r < grid->run.rows; r++, c += block->c_stride) {
+        const int64_t stop = (MIN(REGION_END(block, i + r), end) - j) * C_ELEMENT_BYTES;
+        char *row = (char *)sums[r];
+        int64_t at = MAX(REGION_FIRST(block, i + r) - j, 0) * C_ELEMENT_BYTES;
+        // The first piece ends on a vector of the sums, so that no load spans two recent stores.
+        for (int64_t bytes; at < stop; at += bytes) {
+            bytes = MIN(stop - at, VECTOR_BYTES - at % VECTOR_BYTES);
+            if (loading)
+                store_bytes(row + at, load_bytes(c + at, bytes), bytes);
+            else
+                update(c + at, load_bytes(row + at, bytes), bytes, beta, beta != 0);
+        }
+    }
+}
+
 // A tile that the diagonal crosses: only the vectors that reach the region are summed, on the
 // side, and each row's share of them is merged into C.
 static void diagonal_tile(const kernel_block *block, tile_grid *grid, int64_t i, int64_t j) {
@@ -15,9 +35,13 @@ static void diagonal_tile(const kernel_block *block, tile_grid *grid, int64_t i,
 
     tile_sums sums;
     const sum beta = run->beta;
-    char *c = grid->c + i * block->c_stride + j * C_ELEMENT_BYTES;
     if (run->c_is_far)
-        prefetch_tile(c, block->c_stride, (tile_shape){.rows = TILE_ROWS, .vectors = TILE_VECTORS});
+        prefetch_tile(run->c + skipped * VECTOR_BYTES, block->c_stride,
+                      (tile_shape){.rows = TILE_ROWS, .vectors = TILE_VECTORS});
+    if (run->from_c) {
+        __builtin_memset(sums, 0, sizeof sums);
+        exchange_rows(block, grid, sums, i, j, end, true);
+    }
     run->b += skipped * VECTOR_BYTES;
     run->row_bytes = ROUND_UP((end - j) * C_ELEMENT_BYTES, grid->b_packed ? VECTOR_BYTES : 1);
     run->c = (char *)sums;
@@ -26,17 +50,7 @@ static void diagonal_tile(const kernel_block *block, tile_grid *grid, int64_t i,
     repeat(run, 1, 0, 0, 0);
     run->c_row_stride = block->c_stride;
     run->beta = beta;
-
-    for (int64_t r = 0; r < run->rows; r++, c += block->c_stride) {
-        const int64_t stop = (MIN(REGION_END(block, i + r), end) - j) * C_ELEMENT_BYTES;
-        const char *from = (const char *)sums[r];
-        int64_t at = MAX(REGION_FIRST(block, i + r) - j, 0) * C_ELEMENT_BYTES;
-        // The first piece ends on a vector of the sums, so that no load spans two recent stores.
-        for (int64_t bytes; at < stop; at += bytes) {
-            bytes = MIN(stop - at, VECTOR_BYTES - at % VECTOR_BYTES);
-            update(c + at, load_bytes(from + at, bytes), bytes, beta, beta != 0);
-        }
-    }
+    exchange_rows(block, grid, sums, i, j, end, false);
 }
 
 static void walk_region(const kernel_block *block, tile_grid *grid) {
@@ -94,7 +108,8 @@ static void block(const kernel_block *block) {
     }
     for (int64_t item = 0; item < block->batch; item++) {
         pack_item(SIDE_A, &block->a, item, block->m, block->k);
-        if (block->b.state == OPERAND_TO_PACK && block->batch == 1 && is_full && block->m <= 32)
+        if (block->b.state == OPERAND_TO_PACK && block->batch == 1 && is_full &&
+            block->m <= block->tuning->late_packing_rows)
             return walk_packing(block, &grid);
         pack_item(SIDE_B, &block->b, item, block->n, block->k);
         walk(block, &grid);

@@ -46,16 +46,16 @@ INLINE vector load_widened(const char *from, int64_t count, [[maybe_unused]] boo
 INLINE vector load_along_depth(const kernel_operand *operand, [[maybe_unused]] kernel_side side,
                                const char *from, int64_t count) {
 #if GROUP == 1
-    const vector v = load_widened(from, count, operand->is_unsigned);
+    const vector v = load_widened(from, count, IS_UNSIGNED(*operand));
     return PARTS == 2 && operand->conjugate ? conjugate(v) : v;
 #elif CORRECTS_OFFSETS
-    const vector flips = splat(packed_offset(side, operand->is_unsigned) ? 0x80808080 : 0);
+    const vector flips = splat(packed_offset(side, IS_UNSIGNED(*operand)) ? 0x80808080 : 0);
     return load_bytes(from, count) ^ load_bytes((const char *)&flips, count);
 #elif defined(TYPE_i8)
     typedef uint8_t bytes __attribute__((vector_size(LANES * 2)));
     typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES)));
     const vector raw = load_bytes(from, count);
-    const uint16_t sign = operand->is_unsigned ? 0 : 0x80;
+    const uint16_t sign = IS_UNSIGNED(*operand) ? 0 : 0x80;
     bytes narrow;
     __builtin_memcpy(&narrow, &raw, sizeof narrow);
     return (vector)((__builtin_convertvector(narrow, halves) ^ sign) - sign);
@@ -77,9 +77,9 @@ INLINE vector load_across_lanes(const kernel_operand *operand, kernel_side side,
         if (g >= depth) break;
         const char *row = from + g * operand->depth_stride;
         bits32 field = __builtin_convertvector(load_scalars(row, count), bits32);
-        if (packed_offset(side, operand->is_unsigned)) field ^= 0x80;
+        if (packed_offset(side, IS_UNSIGNED(*operand))) field ^= 0x80;
         if (SCALAR_BYTES * GROUP < SUM_BYTES)
-            field = (bits32)load_widened(row, count, operand->is_unsigned) & 0xffff;
+            field = (bits32)load_widened(row, count, IS_UNSIGNED(*operand)) & 0xffff;
         words |= field << (g * 32 / GROUP);
     }
     return (vector)words;

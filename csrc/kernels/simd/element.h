@@ -49,6 +49,10 @@ typedef uint64_t scalar, sum;
 #define SUM_BYTES 8
 #endif
 
+#ifndef SUM_IS_FLOAT
+#define SUM_IS_FLOAT 0
+#endif
+
 #ifndef WIDENS
 #define WIDENS 0
 #endif

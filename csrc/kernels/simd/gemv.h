@@ -22,7 +22,7 @@ INLINE sum add_lanes(vector v) {
 // `count` scalars of a line of the matrix, from scalar `first` on.
 INLINE vector load_line(const kernel_operand *b, const char *line, int64_t stride, int64_t first,
                         int64_t count, const int step) {
-    if (step == 1) return load_widened(line + first * SCALAR_BYTES, count, b->is_unsigned);
+    if (step == 1) return load_widened(line + first * SCALAR_BYTES, count, IS_UNSIGNED(*b));
     if (step != 0 && count == LANES) return load_stepped(line + first * step * SCALAR_BYTES, step);
     return gather(line + first / PARTS * stride, stride, count);
 }
@@ -32,7 +32,7 @@ INLINE void dot_step(vector sums[][PARTS], const kernel_block *block, const char
                      const char *matrix, int64_t first, int64_t count, const int columns,
                      const int step) {
     const kernel_operand *b = &block->b;
-    const vector factor = load_widened(x + first * SCALAR_BYTES, count, block->a.is_unsigned);
+    const vector factor = load_widened(x + first * SCALAR_BYTES, count, IS_UNSIGNED(block->a));
 #pragma unroll
     for (int j = 0; j < columns; j++) {
         const vector v =
@@ -60,8 +60,8 @@ INLINE void dot_columns(const kernel_block *block, const char *x, const char *ma
     }
 }
 
-INLINE void gemv_by_dots(const kernel_block *block, const char *x, const char *matrix, sum *y,
-                         const int step) {
+INLINE void all_dots(const kernel_block *block, const char *x, const char *matrix, sum *y,
+                     const int step) {
     int64_t j = 0;
     for (; j + DOT_COLUMNS <= block->n; j += DOT_COLUMNS)
         dot_columns(block, x, matrix + j * block->b.lane_stride, y + j * PARTS, DOT_COLUMNS, step);
@@ -69,17 +69,21 @@ INLINE void gemv_by_dots(const kernel_block *block, const char *x, const char *m
         dot_columns(block, x, matrix + j * block->b.lane_stride, y + j * PARTS, 1, step);
 }
 
+// How the sum of a few rows meets what y holds. Kept apart from a large y, small terms still count.
+typedef enum { REPLACES, CONTINUES, IS_ADDED } joining;
+
 INLINE void axpy_step(const vector factors[][PARTS], const kernel_operand *b, const char *matrix,
-                      char *y, int64_t first, int64_t count, bool adds, const int rows,
+                      char *y, int64_t first, int64_t count, joining join, const int rows,
                       const int step) {
     y += first * SUM_BYTES;
-    vector sums = adds ? load_bytes(y, count * SUM_BYTES) : splat(0);
+    vector sums = join == CONTINUES ? load_bytes(y, count * SUM_BYTES) : splat(0);
 #pragma unroll
     for (int p = 0; p < rows; p++) {
         const vector v =
             load_line(b, matrix + p * b->depth_stride, b->lane_stride, first, count, step);
         sums = multiply_add_element(sums, v, factors[p][0], factors[p][PARTS - 1]);
     }
+    if (join == IS_ADDED) sums += load_bytes(y, count * SUM_BYTES);
     store_bytes(y, sums, count * SUM_BYTES);
 }
 
@@ -87,22 +91,24 @@ INLINE void axpy_rows(const kernel_block *block, const char *x, const char *matr
                       int64_t first, const int rows, const int step) {
     const kernel_operand b = block->b;
     const int64_t count = block->n * PARTS;
-    const bool adds = first > 0 || block->beta != 0;
+    const joining join = block->beta == 0               ? (first == 0 ? REPLACES : CONTINUES)
+                         : block->start == START_FROM_C ? CONTINUES
+                                                        : IS_ADDED;
     vector factors[AXPY_ROWS][PARTS];
     x += first * ELEMENT_BYTES;
     matrix += first * b.depth_stride;
 #pragma unroll
     for (int i = 0; i < rows * PARTS; i++)
         factors[i / PARTS][i % PARTS] =
-            splat(load_widened(x + i * SCALAR_BYTES, 1, block->a.is_unsigned)[0]);
+            splat(load_widened(x + i * SCALAR_BYTES, 1, IS_UNSIGNED(block->a))[0]);
     int64_t j = 0;
     for (; j + LANES <= count; j += LANES)
-        axpy_step(factors, &b, matrix, y, j, LANES, adds, rows, step);
-    if (j < count) axpy_step(factors, &b, matrix, y, j, count - j, adds, rows, step == 1);
+        axpy_step(factors, &b, matrix, y, j, LANES, join, rows, step);
+    if (j < count) axpy_step(factors, &b, matrix, y, j, count - j, join, rows, step == 1);
 }
 
-INLINE void gemv_by_axpys(const kernel_block *block, const char *x, const char *matrix, char *y,
-                          const int step) {
+INLINE void all_axpys(const kernel_block *block, const char *x, const char *matrix, char *y,
+                      const int step) {
     const int rows = step == 1 ? AXPY_ROWS : AXPY_ROWS / 2;
     int64_t p = 0;
     for (; p + rows <= block->k; p += rows) axpy_rows(block, x, matrix, y, p, rows, step);
@@ -115,21 +121,18 @@ INLINE void gemv_items(const kernel_block *block, bool by_dots, const int step) 
         const char *matrix = block->b.data + item * block->b.batch_stride;
         char *y = block->c + item * block->c_batch_stride;
         if (by_dots)
-            gemv_by_dots(block, x, matrix, (sum *)y, step);
+            all_dots(block, x, matrix, (sum *)y, step);
         else
-            gemv_by_axpys(block, x, matrix, y, step);
+            all_axpys(block, x, matrix, y, step);
     }
 }
 
-static void gemv(const kernel_block *block) {
-    const int64_t down = block->b.depth_stride, across = block->b.lane_stride;
-    if (!GEMV_TAKES_ANY_STRIDES || down == ELEMENT_BYTES || across == ELEMENT_BYTES)
-        return gemv_items(block, down == ELEMENT_BYTES, 1);
-    // The strides alone decide, since threads may cut the matrix down to any size.
-    const bool by_dots =
-        across == 0 || (down != 0 && __builtin_llabs(down) < __builtin_llabs(across));
-    const int64_t stride = by_dots ? down : across;
+static void gemv(const kernel_block *block, bool by_dots, int64_t stride) {
+    if (!GEMV_TAKES_ANY_STRIDES || stride == ELEMENT_BYTES) return gemv_items(block, by_dots, 1);
     if (stride == 2 * ELEMENT_BYTES) return gemv_items(block, by_dots, 2);
     if (stride == -ELEMENT_BYTES) return gemv_items(block, by_dots, -1);
     gemv_items(block, by_dots, 0);
 }
+
+static void gemv_by_rows(const kernel_block *block) { gemv(block, false, block->b.lane_stride); }
+static void gemv_by_dots(const kernel_block *block) { gemv(block, true, block->b.depth_stride); }

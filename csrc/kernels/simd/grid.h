@@ -4,8 +4,6 @@
 #include "tile.h"
 
 #define C_ELEMENT_BYTES (PARTS * SUM_BYTES)
-// An operand this large is unlikely to be in L2 already.
-#define FAR_BYTES (256 * 1024)
 
 // Where the tiles of one product lie. `run` is aimed at each in turn: copying it would stall, since
 // a wide load cannot take its data from the narrow stores just before it.
@@ -21,9 +19,12 @@ typedef struct {
 INLINE void lay_out(tile_grid *grid, const kernel_block *block) {
     const kernel_operand *a = &block->a, *b = &block->b;
     const bool a_packed = a->state != OPERAND_IN_PLACE, b_packed = b->state != OPERAND_IN_PLACE;
+    const int64_t far_bytes = block->tuning->far_bytes;
+    // Integer sums come to the same wherever they start.
+    const bool from_c = SUM_IS_FLOAT && block->start == START_FROM_C;
     const bool a_is_far = !a_packed && a->depth_stride == ELEMENT_BYTES &&
                           block->k >= STEPS_A_BURST &&
-                          block->m * block->k * ELEMENT_BYTES > FAR_BYTES;
+                          block->m * block->k * ELEMENT_BYTES > far_bytes;
     grid->m = block->m;
     grid->n = block->n;
     grid->a = a_packed ? a->panels : a->data;
@@ -41,13 +42,14 @@ INLINE void lay_out(tile_grid *grid, const kernel_block *block) {
         .b_step_stride = b->depth_stride,
         .c_row_stride = block->c_stride,
         .alpha = (sum)block->alpha,
-        .beta = (sum)block->beta,
-        .a_offset = (sum)packed_offset(SIDE_A, a->is_unsigned),
-        .b_offset = (sum)packed_offset(SIDE_B, b->is_unsigned),
+        .beta = from_c ? 0 : (sum)block->beta,
+        .a_offset = (sum)packed_offset(SIDE_A, IS_UNSIGNED(*a)),
+        .b_offset = (sum)packed_offset(SIDE_B, IS_UNSIGNED(*b)),
         .depth = (sum)block->k,
         .a_packed = a_packed,
+        .from_c = from_c,
         .a_ahead = a_is_far ? grid->a_down : 0,
-        .c_is_far = block->m * block->n * C_ELEMENT_BYTES > FAR_BYTES || block->ahead[SIDE_B].lines,
+        .c_is_far = block->m * block->n * C_ELEMENT_BYTES > far_bytes || block->ahead[SIDE_B].lines,
     };
 }
 

@@ -1,4 +1,5 @@
 // The vector kernels. build.zig compiles this file once for each instruction set and type.
+#include "../variant.h"
 #include "block.h"
 #include "gemv.h"
 #include "move.h"
@@ -23,21 +24,28 @@ static int64_t peak(int64_t rounds) {
 }
 
 HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
+    // Packing widens scalars until a group of them fills a word.
+    const uint8_t packed_type = GROUP == 1                          ? SUM_TYPE
+                                : GROUP * SCALAR_BYTES == SUM_BYTES ? OPERAND_TYPE
+                                                                    : PYSME_I16;
     *descriptor = (kernel_descriptor){
         .mr = TILE_ROWS,
         .nr = TILE_COLUMNS,
         .kr = GROUP,
+        .a_type = OPERAND_TYPE,
+        .b_type = OPERAND_TYPE,
+        .packed_a_type = packed_type,
+        .packed_b_type = packed_type,
+        .sum_type = SUM_TYPE,
         .a_in_place = A_IN_PLACE,
         .b_in_place = B_IN_PLACE,
         .gemv_takes_any_strides = GEMV_TAKES_ANY_STRIDES,
-#ifdef PREFERS_PACKED_A
-        .prefers_packed_a = true,
-#endif
         .packed_bytes = packed_bytes,
         .pack = pack,
         .unpack = unpack,
         .block = block,
-        .gemv = gemv,
+        .gemv_by_rows = gemv_by_rows,
+        .gemv_by_dots = gemv_by_dots,
 #if BLAS_TYPE
         .triangle = triangle,
 #endif

@@ -1,5 +1,6 @@
 // Packing. A panel holds TILE_ROWS lanes of A or up to TILE_VECTORS vectors of B, one row of words
-// for each step of depth. With CORRECTS_OFFSETS, a last row holds the sum of each lane.
+// for each step of depth. With CORRECTS_OFFSETS, a last row holds the sum of each lane. A spare
+// cache line follows.
 #pragma once
 
 #include "convert.h"
@@ -104,8 +105,9 @@ static void pack_b_by_columns(const kernel_operand *source, int64_t lanes, int64
     }
 }
 
-// A row of an A panel is covered by vectors, the last of which may be partly used. Six words go as
-// eight, which needs no mask: rows are written in order, and the last runs into the spare line.
+// How many words to store for the part of a panel's row that begins at lane `first`. A store of six
+// would need a mask, so eight are stored. The two extra ones land on the next row, which is written
+// afterwards, or after the last row on the panel's spare line.
 INLINE int64_t a_words_from(int first) {
     return TILE_ROWS - first == 6 && LANES >= 8 ? 8 : MIN(TILE_ROWS - first, LANES);
 }
@@ -223,7 +225,7 @@ static void unpack(const kernel_operand *b, int64_t lanes, int64_t depth) {
                                within * PARTS * SUM_BYTES;
             scalar *to = (scalar *)(b->data + p * b->depth_stride + j * b->lane_stride);
             for (int part = 0; part < PARTS; part++)
-                to[part] = unpack_word(word + part * SUM_BYTES, p % GROUP, b->is_unsigned);
+                to[part] = unpack_word(word + part * SUM_BYTES, p % GROUP, IS_UNSIGNED(*b));
         }
     }
 }

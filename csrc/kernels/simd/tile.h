@@ -6,6 +6,8 @@
 
 #define A_IN_PLACE (!WIDENS || (GROUP * SCALAR_BYTES == SUM_BYTES && !CORRECTS_OFFSETS))
 #define B_IN_PLACE (!WIDENS && PARTS == 1)
+// A tile that takes one line of B a step asks for it about one trip to L2 beforehand.
+#define B_LINES_AHEAD 8
 
 // `count` tiles of one shape, each a step further along A, B and C than the last.
 typedef struct {
@@ -18,6 +20,7 @@ typedef struct {
     sum alpha, beta;
     sum a_offset, b_offset, depth; // for CORRECTS_OFFSETS
     bool a_packed;
+    bool from_c;      // the sums start as C, and beta is then 0
     bool c_is_far;    // worth prefetching
     lookahead *ahead; // may be null
     int64_t a_ahead;  // if not 0, how far past its own rows of A a tile prefetches
@@ -107,7 +110,7 @@ INLINE void accumulate(tile_sums sums, const tile_run *run, const char *a_start,
              steps -= 4) {
 #pragma unroll
             for (int i = 0; i < 4; i++, a.at += A_ROW_BYTES, b += B_ROW_BYTES) {
-                if (B_ROW_BYTES == CACHE_LINE) prefetch_near(b + 8 * CACHE_LINE);
+                if (B_ROW_BYTES == CACHE_LINE) prefetch_near(b + B_LINES_AHEAD * CACHE_LINE);
                 step(sums, &a, b, last_bytes, shape);
             }
         }
@@ -124,19 +127,22 @@ INLINE void accumulate(tile_sums sums, const tile_run *run, const char *a_start,
     }
 }
 
-// Zero, or what the offsets of flipped bytes add to the sum of (a + a_offset) (b + b_offset).
+// Zero or C, and what the offsets of flipped bytes add to the sum of (a + a_offset) (b + b_offset).
 INLINE void start_sums(tile_sums sums, const tile_run *run, const char *a, const char *b,
-                       const tile_shape shape) {
+                       const char *c, int64_t last_bytes, const tile_shape shape,
+                       const bool from_c) {
 #pragma unroll
-    for (int r = 0; r < shape.rows; r++) {
+    for (int r = 0; r < shape.rows; r++, c += run->c_row_stride) {
 #pragma unroll
         for (int v = 0; v < shape.vectors; v++) {
-            sums[r][v] = splat(0);
+            const int64_t bytes =
+                shape.ragged && v == shape.vectors - 1 ? last_bytes : VECTOR_BYTES;
+            sums[r][v] = from_c ? load_bytes(c + v * VECTOR_BYTES, bytes) : splat(0);
             if (!CORRECTS_OFFSETS) continue;
             const vector a_sum = broadcast(a + run->steps * A_ROW_BYTES + r * SUM_BYTES);
             const vector b_sums = load(b + run->steps * run->b_step_stride + v * VECTOR_BYTES);
-            sums[r][v] = (a_sum + (sum)(run->depth * run->a_offset)) * run->b_offset +
-                         b_sums * run->a_offset;
+            sums[r][v] += (a_sum + (sum)(run->depth * run->a_offset)) * run->b_offset +
+                          b_sums * run->a_offset;
         }
     }
 }
@@ -181,7 +187,10 @@ FOR_EACH_SHAPE void run_shape(const tile_run *restrict run, const tile_shape sha
     for (int64_t count = run->count; count > 0; count--) {
         tile_sums sums;
         if (run->c_is_far) prefetch_tile(c, run->c_row_stride, shape);
-        start_sums(sums, run, a, b, shape);
+        if (SUM_IS_FLOAT && run->from_c)
+            start_sums(sums, run, a, b, c, last_bytes, shape, true);
+        else
+            start_sums(sums, run, a, b, c, last_bytes, shape, false);
         accumulate(sums, run, a, b, shape);
         if (BLAS_TYPE && run->alpha != 1) {
 #pragma unroll

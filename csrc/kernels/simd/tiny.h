@@ -50,7 +50,8 @@ static int64_t multiply_tiny(const kernel_block *block) {
     const int64_t m = block->m, n = block->n, k = block->k;
     const bool c_is_dense =
         block->c_batch_stride == m * n * SUM_BYTES && (m == 1 || block->c_stride == n * SUM_BYTES);
-    if (block->batch < 64 || k > TINY_DEPTH || !c_is_dense || block->alpha != 1 || block->beta != 0)
+    if (block->batch < block->tuning->lane_table_items || k > TINY_DEPTH || !c_is_dense ||
+        block->alpha != 1 || block->beta != 0)
         return 0;
     const int64_t items = MIN(MIN(items_in_window(&block->a, m, k), 2 * LANES / (m * n)),
                               items_in_window(&block->b, n, k));
@@ -69,7 +70,7 @@ static int64_t multiply_tiny(const kernel_block *block) {
     }
     const int64_t least_stride =
         MIN(MIN(block->a.batch_stride, block->b.batch_stride), block->c_batch_stride);
-    const int64_t rounds = (block->batch - CEIL_DIV(WINDOW_BYTES, least_stride)) / items;
+    const int64_t rounds = MAX(block->batch - CEIL_DIV(WINDOW_BYTES, least_stride), 0) / items;
     if (items * m * n > LANES)
         multiply_windows(block, table, items, rounds, 2);
     else

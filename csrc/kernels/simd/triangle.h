@@ -14,6 +14,10 @@ INLINE int64_t bytes_in_vector(int64_t row_bytes, int v) {
     return CLAMP(row_bytes - v * VECTOR_BYTES, 0, VECTOR_BYTES);
 }
 
+INLINE vector add_times_diagonal(vector sums, vector x, vector real, vector imaginary, bool unit) {
+    return PARTS == 2 && unit ? sums + x : multiply_add_element(sums, x, real, imaginary);
+}
+
 // Row `r` of the tile at `first` meets the diagonal, then passes its value on to the later rows.
 INLINE void diagonal_step(tile_sums sums, const kernel_triangle *t, const char *panel, char *strip,
                           int64_t row_bytes, int64_t first, const int r, const bool upper) {
@@ -27,13 +31,15 @@ INLINE void diagonal_step(tile_sums sums, const kernel_triangle *t, const char *
     for (int v = 0; v < TILE_VECTORS; v++) {
         const int64_t at = v * VECTOR_BYTES, bytes = bytes_in_vector(row_bytes, v);
         if (t->solve) {
-            const vector rest = load_bytes(b + at, bytes) - sums[r][v];
-            x[v] = multiply_add_element(-splat(0), rest, real, imaginary);
+            x[v] = load_bytes(b + at, bytes) - sums[r][v];
+            if (t->scales) x[v] *= broadcast(t->scales + row * SUM_BYTES);
+            x[v] = add_times_diagonal(-splat(0), x[v], real, imaginary, t->unit);
             put_b(work + at, B_ROW_BYTES, x[v]);
             store_bytes(b + at, x[v], bytes);
         } else {
             x[v] = load(work + at);
-            store_bytes(b + at, multiply_add_element(sums[r][v], x[v], real, imaginary), bytes);
+            store_bytes(b + at, add_times_diagonal(sums[r][v], x[v], real, imaginary, t->unit),
+                        bytes);
         }
     }
 #pragma unroll

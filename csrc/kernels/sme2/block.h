@@ -7,8 +7,6 @@
 #include "pack.h"
 #include "sums.h"
 
-#define PREFETCH_ROWS 16
-
 typedef enum {
     B_NARROW,     // packed narrow panels
     B_WIDE,       // packed wide panels
@@ -80,7 +78,7 @@ OUTLINED void multiply_first_pass(product *job, const patch *p) STREAMING {
         .stride = b->depth_stride,
         .bytes = (job->block.n - p->j) * ELEMENT_BYTES,
         .copy = b->panels + p->j / LANES * job->panel_bytes,
-        .ahead = data + PREFETCH_ROWS * b->depth_stride,
+        .ahead = data + job->block.tuning->unit_prefetch_rows * b->depth_stride,
         .ahead_stride = b->depth_stride,
     };
     lookahead ahead = resume_lookahead(job);
@@ -134,8 +132,8 @@ INLINE b_form prepare_b(const product *job) STREAMING {
         pack_narrow(SIDE_B, &b, block->n, block->k);
         return B_NARROW;
     }
-    // A walk down a strip gets half the bandwidth when the stride is a multiple of 4 KB.
-    const bool first_pass = HAS_FIRST_PASS && b.depth_stride % 4096 != 0;
+    const bool first_pass =
+        HAS_FIRST_PASS && (b.depth_stride & (block->tuning->unit_slow_stride_bytes - 1)) != 0;
     if (!first_pass) pack_wide(&b, job->main_columns, block->k);
     if (job->main_columns < block->n) {
         b.data += job->main_columns * ELEMENT_BYTES;
@@ -164,14 +162,17 @@ OUTLINED void sum_items(product *job) STREAMING {
 INLINE word as_word(double factor) {
 #if WORD_BITS == 64
     return __builtin_bit_cast(word, factor);
+#elif BLAS_TYPE
+    return __builtin_bit_cast(word, (float)factor);
 #else
-    return (word) __builtin_bit_cast(uint32_t, (float)factor);
+    return factor == 0 ? 0 : ONE_BITS;
 #endif
 }
 
 ENTRY void block(const kernel_block *block) {
     const int64_t panels = CEIL_DIV(block->n, PANEL_LANES(SIDE_B));
-    const bool starts_at_c = block->alpha == 1 && block->beta == 1;
+    // Integer sums come to the same wherever they start.
+    const bool starts_at_c = SUM_IS_FLOAT ? block->start == START_FROM_C : block->beta != 0;
     product job = {
         .block = *block,
         .scaling = {as_word(block->alpha), as_word(block->beta), .scales = block->alpha != 1,
@@ -181,7 +182,7 @@ ENTRY void block(const kernel_block *block) {
         .main_columns = MIN(block->n, panels / TILES * TILES * PANEL_LANES(SIDE_B)),
         .form = B_NARROW,
         .b_is_shared = block->batch > 1 && block->b.batch_stride == 0,
-        .kind = block->a.is_unsigned * UNSIGNED_A | block->b.is_unsigned * UNSIGNED_B,
+        .kind = IS_UNSIGNED(block->a) * UNSIGNED_A | IS_UNSIGNED(block->b) * UNSIGNED_B,
     };
     sum_items(&job);
 }

@@ -38,6 +38,7 @@
 // Four tiles in flight hide the latency of an outer product. ZA has only two of 16-bit sums.
 #define TILES (WORD_BITS == 16 ? 2 : 4)
 #define BLAS_TYPE (GROUP == 1 && WORD_BITS > 16)
+#define SUM_IS_FLOAT (GROUP < 4)
 
 #define WORD_BYTES (WORD_BITS / 8)
 #define SCALAR_BYTES (WORD_BYTES / GROUP)

@@ -6,13 +6,14 @@
 #define DOT_COLUMNS 4
 
 // y sits in ZA, as much of it as fits, while every row of the matrix is added to it.
-INLINE void gemv_by_axpys(const kernel_block *block, const char *x, const char *matrix, char *y,
-                          bool adds) STREAMING {
+INLINE void add_rows(const kernel_block *block, const char *x, const char *matrix, char *y,
+                     bool adds) STREAMING {
+    const bool from_y = block->start == START_FROM_C;
     const int64_t row_bytes = block->n * WORD_BYTES, k = block->k, stride = block->b.depth_stride;
     for (int64_t at = 0; at < row_bytes; at += GROUPS * QUAD_BYTES) {
         const int64_t bytes = MIN(row_bytes - at, GROUPS * QUAD_BYTES);
         svzero_za();
-        for (int64_t group = 0, j = 0; adds && j < bytes; group++, j += QUAD_BYTES)
+        for (int64_t group = 0, j = 0; from_y && j < bytes; group++, j += QUAD_BYTES)
             write_group(group, load_quad(y + at + j, first_bytes_of_quad(bytes - j)));
         for (int64_t p = 0; p < k; p++) {
             const vector factor = splat(((const word *)x)[p]);
@@ -23,6 +24,9 @@ INLINE void gemv_by_axpys(const kernel_block *block, const char *x, const char *
                 multiply_add_group(group, q, factor);
             }
         }
+        for (int64_t group = 0, j = 0; adds && !from_y && j < bytes; group++, j += QUAD_BYTES)
+            multiply_add_group(group, load_quad(y + at + j, first_bytes_of_quad(bytes - j)),
+                               splat(ONE_BITS));
         for (int64_t group = 0, j = 0; j < bytes; group++, j += QUAD_BYTES)
             store_quad(y + at + j, read_group(group), first_bytes_of_quad(bytes - j));
     }
@@ -33,8 +37,6 @@ INLINE void dot_columns(const kernel_block *block, const char *x, const char *ma
                         bool adds, const int columns) STREAMING {
     const int64_t bytes = block->k * WORD_BYTES, stride = block->b.lane_stride;
     svzero_za();
-    for (int j = 0; adds && j < columns; j++)
-        write_group(j, load_quad(y + j * WORD_BYTES, first_bytes_of_quad(WORD_BYTES)));
     for (int64_t at = 0; at < bytes; at += QUAD_BYTES) {
         const svcount_t active = first_bytes_of_quad(bytes - at);
         const quad factors = load_quad(x + at, active);
@@ -47,18 +49,20 @@ INLINE void dot_columns(const kernel_block *block, const char *x, const char *ma
         const quad q = read_group(j);
         const auto low = svadd_x(all, as_floats(part(q, 0)), as_floats(part(q, 1)));
         const auto high = svadd_x(all, as_floats(part(q, 2)), as_floats(part(q, 3)));
-        const auto total = svaddv(all, svadd_x(all, low, high));
-        svst1(first_bytes(WORD_BYTES), (word *)y + j, as_words(WORDS(svdup_f, )(total)));
+        const svbool_t one = first_bytes(WORD_BYTES);
+        auto total = WORDS(svdup_f, )(svaddv(all, svadd_x(all, low, high)));
+        if (adds) total = svadd_x(all, total, as_floats(load(y + j * WORD_BYTES, one)));
+        svst1(one, (word *)y + j, as_words(total));
     }
 }
 
-OUTLINED void gemv_items(const kernel_block *block, bool adds) STREAMING {
+OUTLINED void gemv_items(const kernel_block *block, bool by_dots, bool adds) STREAMING {
     for (int64_t item = 0; item < block->batch; item++) {
         const char *x = block->a.data + item * block->a.batch_stride;
         const char *matrix = block->b.data + item * block->b.batch_stride;
         char *y = block->c + item * block->c_batch_stride;
-        if (block->b.depth_stride != WORD_BYTES) {
-            gemv_by_axpys(block, x, matrix, y, adds);
+        if (!by_dots) {
+            add_rows(block, x, matrix, y, adds);
             continue;
         }
         int64_t j = 0;
@@ -70,4 +74,5 @@ OUTLINED void gemv_items(const kernel_block *block, bool adds) STREAMING {
     }
 }
 
-ENTRY void gemv(const kernel_block *block) { gemv_items(block, block->beta != 0); }
+ENTRY void gemv_by_rows(const kernel_block *block) { gemv_items(block, false, block->beta != 0); }
+ENTRY void gemv_by_dots(const kernel_block *block) { gemv_items(block, true, block->beta != 0); }

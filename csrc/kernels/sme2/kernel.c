@@ -1,4 +1,5 @@
 // The SME2 kernels, for any vector length. build.zig compiles this file once for each type.
+#include "../variant.h"
 #include "block.h"
 #if BLAS_TYPE
 #include "copy.h"
@@ -13,13 +14,19 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
         .mr = LANES,
         .nr = TILES * PANEL_LANES(SIDE_B),
         .kr = GROUP,
+        .a_type = OPERAND_TYPE,
+        .b_type = OPERAND_TYPE,
+        .packed_a_type = OPERAND_TYPE,
+        .packed_b_type = OPERAND_TYPE,
+        .sum_type = SUM_TYPE,
         .on_matrix_unit = true,
         .packed_bytes = packed_bytes,
         .pack = pack,
         .unpack = unpack,
         .block = block,
 #if BLAS_TYPE && PARTS == 1
-        .gemv = gemv,
+        .gemv_by_rows = gemv_by_rows,
+        .gemv_by_dots = gemv_by_dots,
 #endif
 #if BLAS_TYPE
         .triangle = triangle,

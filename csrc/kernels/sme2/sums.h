@@ -68,11 +68,11 @@ INLINE void move_patch(const patch p, const bool loading) STREAMING {
 typedef struct {
     word alpha, beta;
     bool scales;      // by alpha
-    bool starts_at_c; // plain accumulation: the sums begin as C
-    bool adds_c;      // any other beta but 0
+    bool starts_at_c; // the sums begin as C
+    bool adds_c;      // times beta, after the products
 } scaling;
 
-#if BLAS_TYPE
+#if SUM_IS_FLOAT
 INLINE vector load_group_part(const patch p, int64_t group, int part) STREAMING {
     const int64_t index = group + part * GROUPS, row = index / WORD_BYTES;
     const int tile = index % WORD_BYTES;
@@ -82,7 +82,7 @@ INLINE vector load_group_part(const patch p, int64_t group, int part) STREAMING 
 INLINE void apply_scaling(const patch p, const scaling s) STREAMING {
     for (int64_t group = 0; group < GROUPS; group++) {
         if (group % WORD_BYTES >= p.shape.high * p.shape.wide) continue;
-        if (s.scales) {
+        if (BLAS_TYPE && s.scales) {
             const quad sums = read_group(group);
             write_group(group, negative_zeros());
             multiply_add_group(group, sums, splat(s.alpha));
@@ -116,7 +116,7 @@ OUTLINED void begin_patch(const patch *p, const scaling *s) STREAMING {
 }
 
 OUTLINED void end_patch(const patch *p, [[maybe_unused]] const scaling *s) STREAMING {
-#if BLAS_TYPE
+#if SUM_IS_FLOAT
     if (s->scales || s->adds_c) apply_scaling(*p, *s);
 #endif
     move_patch(*p, false);

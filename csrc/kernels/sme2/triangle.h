@@ -36,8 +36,16 @@ INLINE void diagonal_step(const kernel_triangle *t, const char *panel, int64_t f
     const svbool_t later = t->upper ? first_bytes(r * WORD_BYTES)
                                     : bytes_between((r + 1) * WORD_BYTES, rows * WORD_BYTES);
     quad x = solve ? read_row(r) : load_packed(work_row(t, first + r));
+    if (solve && t->scales) {
+        write_row(r, negative_zeros());
+        outer_products(own, load(t->scales + first * WORD_BYTES, own), x, ADD);
+        x = read_row(r);
+    }
     if (solve) write_row(r, negative_zeros());
-    outer_element(own, factors, factors + t->order * WORD_BYTES, x, ADD);
+    if (PARTS == 2 && t->unit)
+        outer_products(own, load(factors, own), x, ADD);
+    else
+        outer_element(own, factors, factors + t->order * WORD_BYTES, x, ADD);
     if (solve) {
         x = read_row(r);
         keep_row(t, first + r, x);

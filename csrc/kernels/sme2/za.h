@@ -31,6 +31,8 @@ typedef WORDS(svuint, x4_t) quad;
 #define as_words WORDS(svreinterpret_u, )
 #define as_floats WORDS(svreinterpret_f, )
 #define splat WORDS(svdup_u, )
+#define ONE_BITS                                                                                   \
+    ((word)(WORD_BITS == 64 ? 0x3ffull << 52 : WORD_BITS == 32 ? 0x7f << 23 : 0xf << 10))
 #define SIGN_BIT ((word)1 << (WORD_BITS - 1))
 
 // Tile and tuple indices must be literals, so a folded choice stands in for a variable.
@@ -142,7 +144,7 @@ INLINE void outer_products(svbool_t rows, vector a, quad b, int kind) STREAMING 
     for (int tile = 0; tile < TILES; tile++) outer_product(tile, rows, a, part(b, tile), kind);
 }
 
-#if BLAS_TYPE
+#if SUM_IS_FLOAT
 // ZA also adds up groups of four vectors, far faster than the Z registers do.
 #define GROUPS (VECTOR_BYTES / 4)
 #define read_group SIZED(svread_za, WORD_BITS, WORDS(_u, _vg1x4))

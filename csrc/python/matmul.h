@@ -1,0 +1,88 @@
+// pysme.matmul itself. It takes plain arrays of one dtype, stacks included, and passes any other
+// call to Python. It is written on Python's own calling convention, since a 4 x 4 product costs
+// less than any argument parser.
+#pragma once
+
+#include "product.h"
+
+// Set once, at import: the Python function that takes every other call, and two keywords.
+inline PyObject *general_matmul, *out_keyword, *threads_keyword;
+
+// A product whose arrays need no conversion, and whose `out` overlaps neither operand.
+struct Matmul {
+    PyArrayObject *a, *b, *out = nullptr;
+    uint8_t a_type, b_type, result_type;
+    PyArray_Descr *result_dtype;
+    NPY_ORDER order = NPY_KEEPORDER;
+    int64_t threads = 0;
+    const pysme_packed *packed_b = nullptr;
+    bool allow_f16_sums = false;
+
+    // A new reference to the result, or null with an exception set.
+    PyObject *operator()() const {
+        Product product;
+        const Strided given = out ? Strided::of(out, result_type) : Strided{};
+        if (!product.match(Strided::of(a, a_type), Strided::of(b, b_type), out ? &given : nullptr))
+            return nullptr;
+        PyObject *result = out ? Py_NewRef(out) : product.allocate(result_dtype, order);
+        if (!result) return nullptr;
+        product.aim(Strided::of(as_array(result), result_type), packed_b, allow_f16_sums);
+        if (!product.multiply(threads)) Py_CLEAR(result);
+        return result;
+    }
+};
+
+inline bool is_plain(PyObject *object) {
+    return PyArray_CheckExact(object) && PyArray_ISBEHAVED_RO(as_array(object));
+}
+
+struct PlainCall : Matmul {
+    bool take_out(PyObject *value) {
+        if (value == Py_None) return true;
+        out = as_array(value);
+        return is_plain(value) && PyArray_TYPE(out) == result_dtype->type_num &&
+               PyArray_ISWRITEABLE(out) && !may_overlap(out, a) && !may_overlap(out, b);
+    }
+
+    bool take_threads(PyObject *value) {
+        if (value == Py_None) return true;
+        int overflow = 0;
+        return PyLong_CheckExact(value) &&
+               (threads = PyLong_AsLongAndOverflow(value, &overflow)) >= 1;
+    }
+
+    bool take_types() {
+        const auto type = kernel_type(PyArray_DESCR(a));
+        if (!type || PyArray_TYPE(a) != PyArray_TYPE(b)) return false;
+        a_type = b_type = *type;
+        result_type = *type == PYSME_BF16 ? PYSME_F32 : *type;
+        // NumPy's own dtypes live for ever, so the reference need not be kept.
+        result_dtype = PyArray_DescrFromType(*type == PYSME_BF16 ? NPY_FLOAT : PyArray_TYPE(a));
+        Py_DECREF(result_dtype);
+        return true;
+    }
+
+    bool parse(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
+        if (count < 2 || count > 3 || !is_plain(arguments[0]) || !is_plain(arguments[1]))
+            return false;
+        a = as_array(arguments[0]);
+        b = as_array(arguments[1]);
+        if (!take_types() || (count == 3 && !take_out(arguments[2]))) return false;
+        for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
+            PyObject *name = PyTuple_GET_ITEM(keywords, i), *value = arguments[count + i];
+            const bool taken = name == out_keyword ? count == 2 && take_out(value)
+                                                   : name == threads_keyword && take_threads(value);
+            if (!taken) return false;
+        }
+        return true;
+    }
+};
+
+inline PyObject *matmul(PyObject *, PyObject *const *arguments, Py_ssize_t count,
+                        PyObject *keywords) {
+    PlainCall call;
+    if (!call.parse(arguments, count, keywords))
+        return PyObject_Vectorcall(general_matmul, arguments, count, keywords);
+    PyObject *result = call();
+    return result && !call.out ? PyArray_Return(as_array(result)) : result;
+}

@@ -1,0 +1,63 @@
+// A product that Python has prepared: its arrays have the kernel's types and do not overlap.
+#pragma once
+
+#include <vector>
+
+#include "matmul.h"
+#include "packed.h"
+
+inline Matmul prepared(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
+                       int64_t threads, bool allow_f16_sums, py::handle panels) {
+    const auto result_dtype = reinterpret_cast<PyArray_Descr *>(dtype.ptr());
+    return {as_array(a),
+            as_array(b),
+            out.is_none() ? nullptr : as_array(out),
+            known_type(PyArray_DESCR(as_array(a))),
+            known_type(PyArray_DESCR(as_array(b))),
+            known_type(result_dtype),
+            result_dtype,
+            order == 'C'   ? NPY_CORDER
+            : order == 'F' ? NPY_FORTRANORDER
+                           : NPY_KEEPORDER,
+            threads,
+            panels.is_none() ? nullptr : panels.cast<const Panels &>().get(),
+            allow_f16_sums};
+}
+
+inline py::object multiply(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
+                           int64_t threads, bool allow_f16_sums, py::handle panels) {
+    return checked(prepared(a, b, out, dtype, order, threads, allow_f16_sums, panels)());
+}
+
+// Touches no memory. `strides` holds those of a, b and out, which for an array that would first be
+// converted are the ones of its copy. Returns None if the result is empty.
+inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
+                       int64_t threads, bool allow_f16_sums, py::handle panels,
+                       py::handle strides) {
+    const Matmul call = prepared(a, b, out, dtype, order, threads, allow_f16_sums, panels);
+    Strided arrays[] = {Strided::of(call.a, call.a_type), Strided::of(call.b, call.b_type),
+                        call.out ? Strided::of(call.out, call.result_type) : Strided{}};
+    std::vector<npy_intp> steps[3];
+    for (int i = 0; i < (call.out ? 3 : 2); i++) {
+        for (const py::handle step : strides[py::int_(i)])
+            steps[i].push_back(step.cast<npy_intp>());
+        arrays[i].strides = steps[i].data();
+    }
+
+    Product product;
+    if (!product.match(arrays[0], arrays[1], call.out ? &arrays[2] : nullptr))
+        throw py::error_already_set();
+    if (product.is_empty()) return py::none();
+    if (!call.out) {
+        steps[2].resize(product.dimensions);
+        product.lay_out(PyDataType_ELSIZE(call.result_dtype), call.order, steps[2].data());
+        // Any aligned address will do.
+        arrays[2] = {steps, product.dimensions, product.shape, steps[2].data(), call.result_type};
+    }
+    product.aim(arrays[2], call.packed_b, allow_f16_sums);
+    pysme_plan found;
+    check(product.explain(threads, &found));
+    return py::make_tuple(found.backend, found.kernel, found.route, found.threads,
+                          py::make_tuple(found.mc, found.nc, found.kc),
+                          py::make_tuple(found.mr, found.nr), found.scratch_bytes, found.sum_type);
+}

@@ -1,0 +1,46 @@
+"""Operands for each route of the driver, as it plans with the small tuning."""
+
+from typing import NamedTuple
+
+from support import whole_numbers
+
+import pysme
+
+
+class Case(NamedTuple):
+    route: str
+    a: tuple
+    b: tuple
+    #: What is done to the operands once they are filled.
+    arrange: object = None
+
+    @property
+    def is_for_blas(self):
+        return len(self.a) == 2 and self is not ROUTES["packed"]
+
+
+ROUTES = {
+    "no product": Case("scale", (90, 0), (0, 140)),
+    "one call": Case("direct", (19, 21), (21, 31)),
+    "vector times matrix": Case("gemv", (1, 75), (75, 301)),
+    "matrix times vector": Case("gemv", (301, 75), (75, 1)),
+    "stepped vector product": Case("gemv", (1, 75), (75, 602), lambda a, b: (a, b[:, ::2])),
+    "long dot product": Case("gemv", (1, 2001), (2001, 1)),
+    "few rows": Case("thin", (5, 75), (75, 301)),
+    "few columns": Case("thin", (301, 75), (75, 5)),
+    "long k": Case("split_k", (17, 403), (403, 19)),
+    "gram": Case("syrk", (135, 37), (0, 0), lambda a, _: (a, a.T)),
+    "blocks": Case("packed", (83, 37), (37, 131)),
+    "packed": Case("packed", (83, 37), (37, 131), lambda a, b: (a, pysme.pack(b))),
+    "stack": Case("stack", (7, 17, 37), (7, 37, 19)),
+    "swapped stack": Case(
+        "stack", (3, 9, 4, 37), (3, 4, 37, 9), lambda a, b: (a.swapaxes(1, 2), b)
+    ),
+    "shared operand": Case("stack", (2, 35, 37), (40, 2, 37, 1)),
+}
+
+
+def operands(name, rng, dtype, fill=whole_numbers):
+    case = ROUTES[name]
+    a, b = fill(rng, case.a, dtype), fill(rng, case.b, dtype)
+    return case.arrange(a, b) if case.arrange else (a, b)

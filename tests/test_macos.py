@@ -1,0 +1,100 @@
+"""What a Mac needs of the libraries and the module, read from builds that are made for one."""
+
+import hashlib
+import runpy
+import struct
+import sys
+import sysconfig
+from unittest import mock
+
+import pytest
+from macholib.MachO import MachO
+from macholib.SymbolTable import SymbolTable
+from support import ROOT, zig
+
+pytestmark = [pytest.mark.host, pytest.mark.slow]
+TARGET = "aarch64-macos.13.0"
+
+
+@pytest.fixture(scope="module")
+def libraries():
+    prefix = ROOT / "build/audit/exports"
+    zig("build", f"-Dtarget={TARGET}", "--prefix", prefix)
+    return prefix / "lib"
+
+
+def command(path, field):
+    (found,) = (x for _, x, _ in MachO(str(path)).headers[0].commands if hasattr(x, field))
+    return found
+
+
+def exports(path):
+    """The names in the trie, which is all that the loader and Apple's linker read of them."""
+    trie = path.read_bytes()[command(path, "export_off").export_off :]
+
+    def number(at):
+        value = shift = 0
+        while trie[at] & 0x80:
+            value, shift, at = value | (trie[at] & 0x7F) << shift, shift + 7, at + 1
+        return value | trie[at] << shift, at + 1
+
+    def names(node, name):
+        size, at = number(node)
+        yield from [name.decode()] * bool(size)
+        count, at = trie[at + size], at + size + 1
+        for _ in range(count):
+            piece = trie[at : trie.index(0, at)]
+            child, at = number(at + len(piece) + 1)
+            yield from names(child, name + piece)
+
+    return set(names(0, b""))
+
+
+def test_only_our_own_symbols_are_exported(libraries):
+    own = exports(libraries / "libpysme.dylib")
+    assert {"_pysme_gemm", "__pysme_describe"} <= own
+    assert not {x for x in own if not x.lstrip("_").startswith("pysme_")}
+
+    families = ["gemm", "symm", "syrk", "syr2k", "trmm", "trsm", "hemm", "herk", "her2k"]
+    routines = [x + y for x in "sdcz" for y in families if x in "cz" or "he" not in y]
+    forms = ["_{}_", "_cblas_{}"]
+    forms += [f"_{x}{{}}$NEWLAPACK{y}" for x in ("", "cblas_") for y in ("", "$ILP64")]
+    assert exports(libraries / "libpysme_blas.dylib") == {
+        x.format(y) for x in forms for y in routines
+    }
+
+
+@pytest.mark.parametrize("name", ["libpysme.dylib", "libpysme_blas.dylib"])
+def test_the_signature_still_matches_every_page(libraries, name):
+    data, code_signature = (libraries / name).read_bytes(), 0x1D
+    commands = MachO(str(libraries / name)).headers[0].commands
+    (start,) = (x.dataoff for kind, x, _ in commands if kind.cmd == code_signature)
+    directory = start + struct.unpack_from(">I", data, start + 16)[0]
+    hashes, _, _, pages, limit, _, _, _, shift = struct.unpack_from(">5I4B", data, directory + 16)
+    signed = data[:limit]
+    expected = b"".join(
+        hashlib.sha256(signed[i << shift :][: 1 << shift]).digest() for i in range(pages)
+    )
+    assert limit == start and data[directory + hashes :][: 32 * pages] == expected
+
+
+def undefined_symbols(tmp_path, source, flags):
+    zig("c++", "-target", TARGET, "-c", source, *flags, "-o", tmp_path / "module.o")
+    return {name.decode() for _, name in SymbolTable(MachO(str(tmp_path / "module.o"))).undefsyms}
+
+
+def test_the_module_has_no_static_destructors(tmp_path):
+    with (
+        mock.patch("setuptools.setup"),
+        mock.patch.object(sys, "platform", "darwin"),
+        mock.patch.dict("os.environ"),
+    ):
+        module = runpy.run_path(str(ROOT / "setup.py"))["core"]
+    folders = [*module.include_dirs, sysconfig.get_path("include")]
+    flags = [*module.extra_compile_args, *(f"-I{x}" for x in folders), "-w"]
+    found = undefined_symbols(tmp_path, *module.sources, flags)
+    assert "_pysme_gemm" in found and not found & {"___dso_handle", "___cxa_atexit", "__tlv_atexit"}
+
+    (tmp_path / "bad.cpp").write_text("struct Kept { ~Kept(); } kept;")
+    assert "___dso_handle" in undefined_symbols(tmp_path, tmp_path / "bad.cpp", [])
+    assert "___dso_handle" not in undefined_symbols(tmp_path, tmp_path / "bad.cpp", flags)

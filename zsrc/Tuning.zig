@@ -1,0 +1,258 @@
+//! Every number that trades one cost against another. None can make a result wrong.
+//!
+//! A name ends in its unit. `macs` are multiply-adds of float32, or their equal in time. A field
+//! with no default follows from the machine, in `of`. Those that begin with `unit_` are for a matrix
+//! unit, and their plain namesakes for a core. To try a value without building, set for example
+//! _PYSME_TUNING="thin_side=16,far_bytes=131072".
+const Tuning = @This();
+const std = @import("std");
+const Backend = @import("catalog.zig").Backend;
+const Caches = @import("runtime/topology.zig").Caches;
+
+// The choice of route (gemm/plan.zig).
+
+/// Below this, a core is done before a unit has switched modes. The second is for 64-bit scalars.
+unit_least_macs: i64 = 20 * 20 * 20,
+unit_least_wide_macs: i64 = 16 * 16 * 16,
+/// With no side longer than this, planning blocks would rival the arithmetic.
+direct_side: i64,
+unit_direct_side: i64 = 128,
+/// Up to this, one tile is sooner done than a gemv has been set up.
+gemv_least_macs: i64 = 64,
+/// Up to this many rows or columns, packing the large operand would cost more than it repays.
+thin_side: i64 = 32,
+/// A column-major B this wide and deep is better read in place, as the A of the transposed product,
+/// although C must then be written a column at a time.
+swap_side: i64 = 256,
+/// Computing one triangle of `a @ a.T` and copying it repays the copy from this size on.
+mirror_tiles: i64 = 2,
+mirror_depth: i64 = 64,
+/// A float32 sum stops growing once it is 2^24 times its terms, and rounds badly long before. So a
+/// sum is continued from block to block only up to this depth, and past it blocks are summed apart.
+chain_depth: i64 = 1 << 16,
+
+// Cutting a long k into pieces (gemm/Split.zig).
+
+/// The least depth of a piece that repays adding its sums to the others'.
+piece_depth: i64 = 512,
+dots_piece_depth: i64 = 16384,
+/// The same for a gemv by rows, whose piece must also be large enough to repay a task.
+rows_piece_depth: i64 = 256,
+rows_piece_elements: i64 = 1 << 17,
+/// With a side longer than this, or than k over the ratio, the result has enough tiles to share out.
+split_side: i64 = 256,
+split_depth_ratio: i64 = 8,
+/// Enough pieces for any crew, while their sums stay in the caches.
+most_pieces: i64 = 64,
+pieces_bytes: i64 = 2 << 20,
+
+// Stacks (gemm/stack.zig).
+
+/// A shared operand this large is worth meeting with many rows at once, however far apart they lie.
+regroup_bytes: i64,
+/// A call of the kernel should have at least this much to do, or else takes a longer axis.
+call_macs: i64 = 1 << 12,
+
+// Reading an operand in place, or packing it (gemm/Nest.zig).
+
+/// An A that meets more tiles of B than this is read often enough to repay packing it.
+a_in_place_tiles: i64,
+/// An A this small stays in L1, and so may be read in place at any stride.
+small_a_bytes: i64,
+/// A B this small is read in place by up to `small_b_rows` rows of A.
+small_b_bytes: i64,
+small_b_rows: i64,
+/// Rows that lie a multiple of this apart crowd into a few sets of L1, once they outnumber its ways.
+crowding_stride_bytes: i64 = 1024,
+crowding_rows: i64 = 8,
+/// With a B larger than L2 and no more than `few_rows` rows, a core waits for memory for long
+/// enough that the next block is worth prefetching.
+far_b_bytes: i64,
+few_rows: i64 = 256,
+/// The next block of A is prefetched too if it is no larger, and so evicts nothing that is in use.
+a_prefetch_bytes: i64,
+unit_a_prefetch_bytes: i64,
+
+// Block sizes on a core (gemm/blocking.zig).
+
+/// With no side longer than this, a product is one block.
+whole_side: i64 = 64,
+/// A block of B takes half of L2: more would overflow some sets where pages lie scattered, as they
+/// do in virtual machines. If the next block is prefetched, the two share that.
+b_block_bytes: i64,
+/// The depth of that block over the side of a square one. C is read and written for each block of
+/// depth, so deep is better, unless vectors are so narrow that there is time to fetch C.
+b_depth_percent: i64,
+/// The same with thin rows and a prefetched B: shallow and wide, so that its rows are long runs.
+thin_b_depth_percent: i64 = 50,
+/// A panel of A stays in L1 while B streams past it.
+a_panel_bytes: i64,
+/// A packed block of A need only be in the last level, which many cores share.
+a_block_bytes: i64,
+/// A block of A that is read in place costs no memory.
+a_in_place_bytes: i64 = 32 << 20,
+/// Shallow panels are padded, and take as much room as if they were this deep.
+padded_depth: i64 = 32,
+/// An operand larger than this, if it is read in place along its lanes, is read as a few streams
+/// that the hardware's prefetcher follows: half as many if a single tile passes over it.
+stream_bytes: i64,
+stream_depth: i64 = 16,
+/// Meanwhile its thin C stays in L2, though never in strips so narrow that calls would dominate.
+stream_sums_bytes: i64,
+stream_lanes: i64 = 64,
+/// A gemv's vector, or its result, stays in L2 beside the matrix that streams through.
+gemv_vector_bytes: i64,
+/// A piece of a matrix that must be staged stays in L1, and holds the lines that are read together.
+gemv_stage_bytes: i64,
+gemv_lines: i64 = 4,
+
+// Block sizes on a matrix unit.
+
+/// Operands that total no more than this are one block.
+unit_whole_bytes: i64 = 256 << 10,
+/// The blocks take half of the cluster's L2: past that, the unit's loads slow down.
+unit_blocks_bytes: i64,
+/// The pages that the TLB is assumed to hold, and their size. A tile of C takes one for each row.
+unit_tlb_pages: i64 = 160,
+unit_page_bytes: i64,
+/// The range in which blocks are searched for, and the step from one size to the next.
+unit_least_depth: i64 = 256,
+unit_least_rows: i64 = 128,
+unit_most_rows: i64 = 2048,
+unit_search_permille: i64 = 875,
+
+// Ceilings on any block.
+
+/// Ctrl-C is noticed between blocks, so each must end soon, even where every page of C is new.
+block_macs: i64 = 1 << 30,
+block_outputs: i64 = 1 << 22,
+gemv_block_elements: i64 = 1 << 24,
+/// For that estimate, a small item of a stack costs as much as one with longer sides.
+item_padding_side: i64 = 16,
+/// No machine needs these, but low values make a small product cross every boundary.
+most_row_tiles: i64 = 1 << 24,
+most_column_tiles: i64 = 1 << 24,
+most_depth: i64 = 1 << 24,
+/// Sums that cannot be kept in C take no more scratch memory than this, in rows no longer than this.
+sums_bytes: i64 = 4 << 20,
+sums_columns: i64 = 1024,
+/// If k is one shallow block, or the items of a stack are many, such sums are only passing through,
+/// and should stay in L2.
+passing_sums_depth: i64 = 256,
+passing_sums_bytes: i64,
+/// A matrix that is packed ahead of time gets the depth that suits a product with sides this long.
+prepacked_side: i64 = 1024,
+/// A smaller copy is over on the core before a unit has switched modes.
+unit_copy_elements: i64 = 1024,
+
+// Threads (gemm/sharing.zig).
+
+/// The work that repays one more worker.
+worker_macs: i64 = 3 << 17,
+unit_worker_macs: i64 = 1 << 21,
+/// Less work than this is over before a sleeping worker has repaid the cost of waking it.
+brief_macs: i64 = 1 << 23,
+/// How long an idle worker spins before it sleeps: about what waking it would cost.
+spin_ns: i64 = 60 * std.time.ns_per_us,
+/// What it costs a core to move an element, to only read one, and to begin an item of a stack.
+move_macs: i64 = 12,
+read_macs: i64 = 4,
+item_macs: i64 = 256,
+/// What a cut costs for each element that both sides then pack, or read in place from A or from B.
+repack_macs: i64 = 24,
+reread_a_macs: i64 = 8,
+reread_b_macs: i64 = 16,
+/// A gemv by rows is cut no narrower, so that each of its rows is still a long run.
+gemv_grain_columns: i64 = 512,
+/// The share of the remaining work that one round of tasks takes. Cores keep a quarter back, since
+/// any may be interrupted. A unit may turn out to be a slow one, so it gets less at a time.
+round_percent: i64 = 75,
+unit_round_percent: i64 = 30,
+/// In a smaller task, or a smaller share of a worker's part, set-up outweighs the balance it buys.
+least_task_macs: i64 = 1 << 18,
+last_task_percent: i64 = 2,
+/// Units that share a block of A cut its columns into this many tasks for each of them.
+unit_tasks_each: i64 = 3,
+
+// trmm and trsm (level3/Leaf.zig).
+
+/// The triangle is halved down to the first order, or as far as the second until it fits in L2.
+leaf_order: i64 = 256,
+leaf_least_order: i64 = 64,
+leaf_bytes: i64,
+unit_leaf_bytes: i64,
+/// Entering a unit is worth more than one strip of right-hand sides.
+unit_leaf_tiles: i64 = 4,
+/// The steps on the diagonal make a leaf cost as much as one with this many more rows.
+leaf_overhead_rows: i64 = 128,
+
+/// The numbers that the kernels read for themselves.
+kernel: Kernel,
+
+/// Laid out as kernel_tuning in kernel.h.
+pub const Kernel = extern struct {
+    /// An operand this large is unlikely to be in L2 already, and so is prefetched.
+    far_bytes: i64,
+    /// The same for a whole stack.
+    far_stack_bytes: i64 = 2 << 20,
+    /// Up to this size, the next item of a stack is fetched into L1, this far ahead of its use.
+    small_item_bytes: i64,
+    stack_lead_bytes: i64 = 4096,
+    /// Under this size, one run of the tile loop takes the same tile from items that total the second.
+    tiny_item_bytes: i64 = 2048,
+    tiny_run_bytes: i64 = 8192,
+    /// A stack must be this long to repay the table that puts several items in one vector.
+    lane_table_items: i64 = 64,
+    /// With no more rows, each panel of B is packed just before its only use, and never leaves L1.
+    late_packing_rows: i64 = 32,
+    /// A unit that reads B in place has the core prefetch this many rows ahead.
+    unit_prefetch_rows: i64 = 16,
+    /// It does not if they lie a multiple of this apart, at which a strip gets half the bandwidth.
+    unit_slow_stride_bytes: i64 = 4096,
+};
+
+/// No block is larger, whatever the caches, which is what bounds scratch memory.
+const largest_block_bytes = 8 << 20;
+
+pub fn of(caches: Caches, backend: Backend) Tuning {
+    // A tile of 256 bits or less reads each element of A so often that packing it soon pays.
+    const is_narrow = backend.onCore() == .avx2 or backend.onCore() == .neon;
+    return .{
+        .direct_side = if (is_narrow) 32 else 64,
+        .regroup_bytes = caches.l1,
+        .a_in_place_tiles = if (is_narrow) 4 else 1 << 40,
+        .small_a_bytes = @divFloor(caches.l1, 2),
+        .small_b_bytes = 2 * caches.l1,
+        .small_b_rows = if (is_narrow) 32 else 128,
+        .far_b_bytes = caches.l2,
+        .a_prefetch_bytes = @divFloor(caches.l2, 4),
+        .unit_a_prefetch_bytes = @divFloor(caches.cluster_l2, 4),
+        .b_block_bytes = @min(@divFloor(caches.l2, 2), largest_block_bytes / 4),
+        .b_depth_percent = if (is_narrow) 100 else 200,
+        .a_panel_bytes = @divFloor(2 * caches.l1, 3),
+        .a_block_bytes = std.math.clamp(@divFloor(caches.last, 8), largest_block_bytes / 4, largest_block_bytes),
+        .stream_bytes = @divFloor(caches.l2, 2),
+        .stream_sums_bytes = @divFloor(caches.l2, 4),
+        .gemv_vector_bytes = @divFloor(caches.l2, 16),
+        .gemv_stage_bytes = @divFloor(caches.l1, 2),
+        .unit_blocks_bytes = @min(@divFloor(caches.cluster_l2, 2), largest_block_bytes),
+        .unit_page_bytes = @max(caches.page, 16 << 10),
+        .passing_sums_bytes = @divFloor(caches.l2, 4),
+        .leaf_bytes = @divFloor(caches.l2, 2),
+        .unit_leaf_bytes = @divFloor(caches.cluster_l2, 2),
+        .kernel = .{
+            .far_bytes = @min(@divFloor(caches.l2, 2), 256 << 10),
+            .small_item_bytes = @min(caches.l1, 32 << 10),
+        },
+    };
+}
+
+/// The field of that name, here or among the kernels' own.
+pub fn field(tuning: *Tuning, name: []const u8) ?*i64 {
+    inline for (.{ tuning, &tuning.kernel }) |owner| {
+        inline for (comptime std.meta.fieldNames(@TypeOf(owner.*))) |known| {
+            if (@TypeOf(@field(owner, known)) == i64 and std.ascii.eqlIgnoreCase(name, known)) return &@field(owner, known);
+        }
+    }
+    return null;
+}

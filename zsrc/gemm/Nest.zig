@@ -1,0 +1,178 @@
+//! What the block loops need to know: how each operand reaches the kernel, how large the blocks
+//! are, where the sums are kept, and the scratch memory that all this takes.
+const Nest = @This();
+const std = @import("std");
+const kernel = @import("../kernel.zig");
+const matrix = @import("../matrix.zig");
+const Layout = @import("../runtime/scratch.zig").Layout;
+const Problem = @import("Problem.zig");
+const blocking = @import("blocking.zig");
+const staging = @import("staging.zig");
+const Matrix = matrix.Matrix;
+const assert = std.debug.assert;
+
+/// The function of the descriptor that multiplies a block.
+pub const Entry = enum { block, gemv_by_rows, gemv_by_dots };
+
+pub const Access = struct {
+    state: kernel.State = .to_pack,
+    /// How each block is first copied, if the kernel cannot take the operand as it lies.
+    staged: ?staging.Order = null,
+    /// Its next block is fetched while the present one is multiplied.
+    prefetched: bool = false,
+
+    pub fn copies(access: Access) bool {
+        return access.state == .to_pack or access.staged != null;
+    }
+};
+
+/// Offsets into one worker's scratch memory.
+pub const Workspace = struct {
+    a_panels: usize = 0,
+    b_panels: usize = 0,
+    a_stage: usize = 0,
+    b_stage: usize = 0,
+    sums: usize = 0,
+    bytes: i64 = 0,
+};
+
+entry: Entry,
+a: Access = .{},
+b: Access = .{},
+blocks: blocking.Blocks = undefined,
+/// How many columns are summed over the whole depth before the next are begun.
+span: i64 = undefined,
+/// How many items of a stack go into one call of the kernel.
+items_at_once: i64 = 1,
+/// How a block's sums start when they are to be added to what C holds.
+adding: kernel.Start,
+/// Where the kernel cannot sum into C itself.
+sums_in_scratch: bool,
+workspace: Workspace = .{},
+
+/// For loops over `depth` steps of k: all of them, or one piece.
+pub fn make(p: *const Problem, entry: Entry, depth: i64) Nest {
+    // A unit, and a gemv by rows, save a pass over the sums by continuing them. A core's tile does
+    // not, and rounds better without.
+    const continues = (entry == .gemv_by_rows or (entry == .block and p.kernel.onUnit())) and depth <= p.tuning.chain_depth;
+    const takes_factors = entry == .block or (p.alpha[0] == 1 and (p.beta[0] == 0 or p.beta[0] == 1));
+    var nest: Nest = .{ .entry = entry, .adding = if (continues) .from_c else .from_zero, .sums_in_scratch = !(p.cHoldsSums() and takes_factors) };
+    const shape: blocking.Shape = .of(&p.kernel.descriptor, p.m, p.n, depth);
+    nest.chooseAccess(p);
+    nest.chooseBlocks(p, shape);
+    if (nest.sums_in_scratch) nest.boundSums(p, shape);
+    if (p.batch > 1) nest.groupItems(p, shape);
+    nest.layOutWorkspace(p);
+
+    const d = &p.kernel.descriptor;
+    assert(nest.blocks.mc >= 1 and nest.blocks.nc >= 1 and nest.blocks.kc >= 1 and nest.span >= 1);
+    assert(entry != .block or nest.blocks.nc >= p.n or @mod(nest.blocks.nc, d.nr) == 0);
+    assert(entry != .block or nest.blocks.kc >= depth or @mod(nest.blocks.kc, d.kr) == 0);
+    assert(entry == .block or (p.m == 1 and p.region() == .full));
+    return nest;
+}
+
+fn chooseAccess(nest: *Nest, p: *const Problem) void {
+    const d = &p.kernel.descriptor;
+    nest.a.staged = staging.orderIfNeeded(p.a, p.m, p.k);
+    if (p.prepacked != null) nest.b.state = .@"packed" else nest.b.staged = staging.orderIfNeeded(p.b, p.k, p.n);
+    if (nest.entry != .block) {
+        nest.a.state = .in_place;
+        nest.b.state = .in_place;
+        if (d.gemv_takes_any_strides) nest.b.staged = null;
+        return;
+    }
+    if (d.a_in_place and nest.readsAInPlace(p)) nest.a.state = .in_place;
+    if (d.b_in_place and p.prepacked == null and nest.readsBInPlace(p)) nest.b.state = .in_place;
+    const b_is_far = p.k *| p.n *| d.packedElementBytes(.b) > p.tuning.far_b_bytes;
+    nest.b.prefetched = p.b.structure == .general and (d.on_matrix_unit or (b_is_far and p.m <= p.tuning.few_rows));
+}
+
+fn readsAInPlace(nest: *const Nest, p: *const Problem) bool {
+    const d = &p.kernel.descriptor;
+    const t = p.tuning;
+    if ((p.a.conjugate and nest.a.staged == null) or p.k & (d.kr - 1) != 0) return false;
+    if (p.n > t.a_in_place_tiles * d.nr) return false;
+    const by_rows = if (nest.a.staged) |order| order == .by_rows else p.a.isRowMajor();
+    return by_rows or (d.b_in_place and (p.n <= t.thin_side or p.m *| p.k *| p.a.type.bytes() <= t.small_a_bytes));
+}
+
+/// B is left in place if one tile passes over it, or if it is small and is not crowded in L1.
+fn readsBInPlace(nest: *const Nest, p: *const Problem) bool {
+    const d = &p.kernel.descriptor;
+    const t = p.tuning;
+    const by_rows = if (nest.b.staged) |order| order == .by_rows else p.b.isRowMajor();
+    if (!by_rows and p.n > 1) return false;
+    const is_crowded = p.b.row_stride & (t.crowding_stride_bytes - 1) == 0 and p.k > t.crowding_rows;
+    const is_small = p.k *| p.n *| p.b.type.bytes() <= t.small_b_bytes and !is_crowded;
+    return p.m <= if (is_small) t.small_b_rows else if (p.n > d.nr) d.mr else t.thin_side;
+}
+
+fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
+    const t = p.tuning;
+    const streams_b = nest.b.state == .in_place and p.n > shape.nr;
+    const streams_a = !nest.a.copies() and !p.a.isRowMajor() and p.n <= t.thin_side;
+    const wanted: blocking.Blocks = if (@max(p.m, p.n, shape.k) <= t.whole_side)
+        shape.whole()
+    else if (nest.entry != .block)
+        blocking.forVector(t, shape, nest.b.staged != null, nest.entry == .gemv_by_dots)
+    else if (p.kernel.onUnit())
+        blocking.forMatrixUnit(t, shape)
+    else if ((streams_a or streams_b) and @max(p.m, p.n) *| p.k *| shape.a_bytes > t.stream_bytes)
+        blocking.forStreaming(t, shape)
+    else
+        blocking.forCore(t, shape, .{ .a_in_place = !nest.a.copies(), .prefetches_b = nest.b.prefetched and p.prepacked == null });
+    nest.blocks = blocking.bounded(t, shape, wanted);
+    if (p.prepacked) |prepacked| nest.blocks = blocking.withDepth(shape, nest.blocks, prepacked.kc);
+
+    const a_room = if (p.kernel.onUnit()) t.unit_a_prefetch_bytes else t.a_prefetch_bytes;
+    nest.a.prefetched = nest.b.prefetched and p.a.structure == .general and nest.blocks.mc * nest.blocks.kc * shape.a_bytes <= a_room;
+    // A block of A that has been copied should serve as many columns as it can. Otherwise it is
+    // better to finish with some of C while it is in the cache.
+    nest.span = if (nest.a.copies() or p.m > t.few_rows) p.n else nest.blocks.nc;
+}
+
+fn boundSums(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
+    const t = p.tuning;
+    const blocks = &nest.blocks;
+    const are_passing = blocks.kc >= shape.k and blocks.kc < t.passing_sums_depth;
+    const elements = @divFloor(if (are_passing) t.passing_sums_bytes else t.sums_bytes, shape.c_bytes);
+    if (blocks.mc *| blocks.nc > elements) {
+        const nc = @min(blocks.nc, t.sums_columns);
+        const smaller = shape.even(.{ .mc = @min(blocks.mc, @divFloor(elements, nc)), .nc = nc, .kc = shape.k });
+        blocks.mc = smaller.mc;
+        blocks.nc = smaller.nc;
+    }
+    const widest = if (nest.a.copies()) @divFloor(elements, blocks.mc) else 0;
+    nest.span = @min(shape.n, matrix.roundDown(widest, blocks.nc));
+}
+
+fn groupItems(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
+    const t = p.tuning;
+    const blocks = nest.blocks;
+    // Panels hold one item, so A must be finished with after one block of B, unless it is shared.
+    const repacks_a = nest.a.state == .to_pack and p.a.batch_stride != 0 and blocks.nc < p.n;
+    if (nest.a.staged != null or nest.b.staged != null or repacks_a) return;
+    const padding = t.item_padding_side;
+    const by_time = @min(@divFloor(t.block_macs, (blocks.mc + padding) * (blocks.nc + padding) * (blocks.kc + padding)), @divFloor(t.block_outputs, blocks.mc * blocks.nc));
+    const by_room = if (nest.sums_in_scratch) @divFloor(t.passing_sums_bytes, blocks.mc * nest.span * shape.c_bytes) else p.batch;
+    nest.items_at_once = std.math.clamp(@min(by_time, by_room), 1, p.batch);
+}
+
+fn layOutWorkspace(nest: *Nest, p: *const Problem) void {
+    const d = &p.kernel.descriptor;
+    const blocks = nest.blocks;
+    const w = &nest.workspace;
+    var layout: Layout = .{};
+    if (nest.a.state == .to_pack) w.a_panels = layout.add(d.packed_bytes(.a, blocks.mc, blocks.kc));
+    if (nest.b.state == .to_pack) w.b_panels = layout.add(d.packed_bytes(.b, blocks.nc, blocks.kc));
+    if (nest.a.staged != null) w.a_stage = layout.add(staging.bytes(p.a.type, blocks.mc, blocks.kc));
+    if (nest.b.staged != null) w.b_stage = layout.add(staging.bytes(p.b.type, blocks.kc, blocks.nc));
+    if (nest.sums_in_scratch) w.sums = layout.add(nest.items_at_once * blocks.mc * Matrix.denseStride(d.sum_type, nest.span));
+    w.bytes = layout.bytes;
+}
+
+/// The fewest equal blocks of at most `limit` columns. A gemv has no tiles to keep whole.
+pub fn evenWidth(nest: *const Nest, p: *const Problem, columns: i64, limit: i64) i64 {
+    return if (nest.entry == .block) matrix.evenBlock(columns, limit, p.kernel.descriptor.nr) else limit;
+}

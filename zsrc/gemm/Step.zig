@@ -1,0 +1,110 @@
+//! One block of A against the columns of a patch of C, a block of B at a time. This is where the
+//! driver calls the kernel.
+const Step = @This();
+const std = @import("std");
+const kernel = @import("../kernel.zig");
+const matrix = @import("../matrix.zig");
+const Nest = @import("Nest.zig");
+const Problem = @import("Problem.zig");
+const finish = @import("finish.zig");
+const staging = @import("staging.zig");
+const Matrix = matrix.Matrix;
+const Range = matrix.Range;
+const assert = std.debug.assert;
+
+nest: *const Nest,
+/// With as many items as go into one call.
+problem: *const Problem,
+rows: Range,
+columns: Range,
+/// The first columns of the next patch.
+columns_beyond: ?Range,
+all_depth: Range,
+/// The patch's sums: part of C, or scratch memory.
+sums: Matrix,
+depth: Range = undefined,
+a: kernel.Operand = undefined,
+
+/// What a worker will multiply after the present block, and so what the kernel should prefetch.
+pub const Next = union(enum) {
+    columns: Range,
+    /// It has no more in this step. In the next it will pack these rows, and begin with these columns.
+    step: struct { rows: Range, columns: Range },
+};
+
+/// Moves on to a block of depth. Its block of A is packed by the first kernel call that meets it.
+pub fn begin(step: *Step, depth: Range, workspace: usize) void {
+    const p = step.problem;
+    const nest = step.nest;
+    assert(step.rows.len() <= nest.blocks.mc and depth.len() <= nest.blocks.kc);
+    const block = if (nest.a.staged) |order|
+        staging.stage(.of(p), p.a, step.rows, depth, order, workspace + nest.workspace.a_stage)
+    else
+        p.a.at(step.rows.start, depth.start);
+    step.depth = depth;
+    step.a = .of(.a, block, nest.a.state, workspace + nest.workspace.a_panels);
+}
+
+pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize) void {
+    const p = step.problem;
+    const nest = step.nest;
+    const d = &p.kernel.descriptor;
+    assert(columns.len() >= 1 and columns.len() <= nest.blocks.nc and p.batch <= nest.items_at_once);
+    const sums = step.sums.at(0, columns.start - step.columns.start);
+    const alpha = if (nest.sums_in_scratch) 1 else p.alpha[0];
+    const beta = if (step.depth.start > step.all_depth.start) 1 else if (nest.sums_in_scratch) 0 else p.beta[0];
+    const entry = switch (nest.entry) {
+        .block => d.block,
+        .gemv_by_rows => d.gemv_by_rows.?,
+        .gemv_by_dots => d.gemv_by_dots.?,
+    };
+    entry(&.{
+        .m = step.rows.len(),
+        .n = columns.len(),
+        .k = step.depth.len(),
+        .batch = p.batch,
+        .a = step.a,
+        .b = step.operandB(columns, workspace),
+        .c = sums.data,
+        .c_stride = sums.row_stride,
+        .c_batch_stride = sums.batch_stride,
+        .alpha = alpha,
+        .beta = beta,
+        .start = if (alpha == 1 and beta == 1) nest.adding else .from_zero,
+        .region = p.region(),
+        .diagonal = step.rows.start - columns.start,
+        .tuning = &p.tuning.kernel,
+        .ahead = if (nest.b.prefetched) step.ahead(next) else .{ .{}, .{} },
+    });
+    if (step.depth.end == step.all_depth.end) finish.patch(p, if (nest.sums_in_scratch) .{ .scratch = sums } else .in_c, step.rows, columns);
+}
+
+fn operandB(step: *const Step, columns: Range, workspace: usize) kernel.Operand {
+    const p = step.problem;
+    const nest = step.nest;
+    if (p.prepacked) |b| return .of(.b, p.b, .@"packed", b.address(&p.kernel.descriptor, step.depth, columns.start));
+    const block = if (nest.b.staged) |order|
+        staging.stage(.of(p), p.b, step.depth, columns, order, workspace + nest.workspace.b_stage)
+    else
+        p.b.at(step.depth.start, columns.start);
+    return .of(.b, block, nest.b.state, workspace + nest.workspace.b_panels);
+}
+
+fn ahead(step: *const Step, next: Next) [2]kernel.Ahead {
+    const kc = step.nest.blocks.kc;
+    const own = switch (next) {
+        .columns => |columns| return .{ .{}, step.aheadB(step.depth, columns) },
+        .step => |own| own,
+    };
+    const depth_left: Range = .{ .start = step.depth.end, .end = step.all_depth.end };
+    const depth = depth_left.peek(kc) orelse return .{ .{}, if (step.columns_beyond) |columns| step.aheadB(step.all_depth.peek(kc).?, columns) else .{} };
+    const a: kernel.Ahead = if (step.nest.a.prefetched) .of(step.problem.a.at(own.rows.start, depth.start), own.rows.len(), depth.len()) else .{};
+    return .{ a, step.aheadB(depth, own.columns) };
+}
+
+fn aheadB(step: *const Step, depth: Range, columns: Range) kernel.Ahead {
+    const p = step.problem;
+    const d = &p.kernel.descriptor;
+    if (p.prepacked) |b| return .{ .data = b.address(d, depth, columns.start), .lines = 1, .bytes = d.packed_bytes(.b, columns.len(), depth.len()) };
+    return .of(p.b.at(depth.start, columns.start), depth.len(), columns.len());
+}

@@ -1,0 +1,64 @@
+//! The one step that turns sums into a result, once their last k is done and while they are in the
+//! cache: the factors that the kernel has not applied, narrowing, a real diagonal, and mirroring.
+const std = @import("std");
+const Kernel = @import("../kernel.zig").Kernel;
+const matrix = @import("../matrix.zig");
+const Problem = @import("Problem.zig");
+const staging = @import("staging.zig");
+const Matrix = matrix.Matrix;
+const Range = matrix.Range;
+
+pub const Sums = union(enum) {
+    /// There is no product, so C is only scaled.
+    none,
+    /// The kernel has summed into C itself, factors and all.
+    in_c,
+    /// Bare sums, whose corner is that of the patch.
+    scratch: Matrix,
+};
+
+/// Finishes some rows and columns of every item along the problem's batch axis.
+pub inline fn patch(p: *const Problem, sums: Sums, rows: Range, columns: Range) void {
+    if (sums != .in_c or p.c.structure != .general) everyItem(p, sums, rows, columns);
+}
+
+fn everyItem(p: *const Problem, sums: Sums, rows: Range, columns: Range) void {
+    std.debug.assert(p.outer.len == 0 and rows.end <= p.m and columns.end <= p.n);
+    var item: i64 = 0;
+    while (item < p.batch) : (item += 1) {
+        const c = p.c.item(item);
+        switch (sums) {
+            .none => storeRegion(p, null, c, rows, columns),
+            .in_c => {},
+            .scratch => |all| storeRegion(p, all.item(item), c, rows, columns),
+        }
+        if (c.structure == .hermitian) staging.clearImaginaryDiagonal(c, rows.within(columns));
+        if (p.mirrors) staging.mirror(.of(p), c, rows, columns);
+    }
+}
+
+fn storeRegion(p: *const Problem, sums: ?Matrix, c: Matrix, rows: Range, columns: Range) void {
+    var rows_left = rows;
+    while (rows_left.take(if (p.region() == .full) rows.len() else 1)) |some| {
+        const part = p.columnsInRegion(some, columns);
+        if (part.len() <= 0) continue;
+        const from = if (sums) |s| s.at(some.start - rows.start, part.start - columns.start) else null;
+        store(p.kernel, some.len(), part.len(), from, c.at(some.start, part.start), p.alpha, p.beta);
+    }
+}
+
+/// to = alpha sums + beta to; without sums, to = beta to.
+pub fn store(kernel: *const Kernel, rows: i64, columns: i64, sums: ?Matrix, to: Matrix, alpha: matrix.Factor, beta: matrix.Factor) void {
+    std.debug.assert(sums == null or sums.?.isRowMajor());
+    const flip = sums == null and !to.isRowMajor();
+    kernel.core.descriptor.store.?(&.{
+        .rows = if (flip) columns else rows,
+        .columns = if (flip) rows else columns,
+        .sums = if (sums) |s| s.data else 0,
+        .sums_stride = if (sums) |s| s.row_stride else 0,
+        .to = .of(if (flip) to.transposed() else to),
+        .to_bytes = to.type.bytes(),
+        .alpha = alpha,
+        .beta = beta,
+    });
+}

@@ -1,0 +1,102 @@
+//! How a problem is computed. A plan comes from the whole problem and never sees the thread count,
+//! so the bits of a result cannot depend on that.
+const matrix = @import("../matrix.zig");
+const Direct = @import("Direct.zig");
+const Nest = @import("Nest.zig");
+const Problem = @import("Problem.zig");
+const Split = @import("Split.zig");
+const stack = @import("stack.zig");
+const staging = @import("staging.zig");
+
+pub const Plan = union(enum) {
+    /// There is no product, and C = beta C.
+    scale,
+    /// One call of the kernel, with no loop around it.
+    direct: Direct,
+    /// A vector times a matrix, which is read once and in place.
+    gemv: Nest,
+    /// Loops over cache blocks.
+    blocked: Nest,
+    /// Few outputs and a long k, whose pieces are summed apart and then added in order.
+    split_k: Split,
+
+    /// Also rewrites the problem into the form that the route wants.
+    pub inline fn make(p: *Problem) Plan {
+        if (p.hasNoProduct()) return .scale;
+        if (p.isStack()) stack.regroup(p);
+        if (p.kernel.onUnit() and isTiny(p)) p.kernel = p.kernel.core;
+        if (repaysMirror(p)) mirror(p);
+        if (Direct.of(p)) |direct| return .{ .direct = direct };
+
+        p.forgetUnusedStrides();
+        const entry = if (suitsGemv(p)) orientGemv(p) else orientBlocks(p);
+        if (Split.of(p, entry)) |split| return .{ .split_k = split };
+        return if (entry == .block) .{ .blocked = .make(p, entry, p.k) } else .{ .gemv = .make(p, entry, p.k) };
+    }
+
+    /// The loops that the route runs, if it has any.
+    pub fn nest(plan: *const Plan) ?*const Nest {
+        return switch (plan.*) {
+            .scale, .direct => null,
+            .gemv, .blocked => |*loops| loops,
+            .split_k => |*split| &split.nest,
+        };
+    }
+
+    /// For `explain`, which tells the kinds of blocked product apart.
+    pub fn name(plan: *const Plan, p: *const Problem) [:0]const u8 {
+        return switch (plan.*) {
+            .split_k => |split| if (split.nest.entry == .block) "split_k" else "gemv",
+            .blocked => |loops| name: {
+                if (p.mirrors) break :name "syrk";
+                if (p.isStack()) break :name "stack";
+                if (p.prepacked != null) break :name "packed";
+                const is_one_block = loops.blocks.mc >= p.m and loops.blocks.nc >= p.n and loops.blocks.kc >= p.k;
+                if (is_one_block and @max(p.m, p.n, p.k) <= p.tuning.unit_direct_side) break :name "direct";
+                break :name if (@min(p.m, p.n) <= p.tuning.thin_side) "thin" else "packed";
+            },
+            else => @tagName(plan.*),
+        };
+    }
+};
+
+/// Too small for a matrix unit. Panels that are packed already make sense only to their own kernel.
+fn isTiny(p: *const Problem) bool {
+    const least = if (p.a.type.scalarBytes() == 8) p.tuning.unit_least_wide_macs else p.tuning.unit_least_macs;
+    return p.macs() < least and p.prepacked == null;
+}
+
+fn repaysMirror(p: *const Problem) bool {
+    const t = p.tuning;
+    return p.isGram() and p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth and
+        @max(p.m, p.k) > t.direct_side and p.a.type.isBlas() and p.isPlain() and matrix.equals(p.beta, 0);
+}
+
+fn mirror(p: *Problem) void {
+    p.mirrors = true;
+    p.c.structure = .symmetric;
+    p.c.upper = p.c.isColumnMajor();
+}
+
+fn suitsGemv(p: *const Problem) bool {
+    return @min(p.m, p.n) == 1 and p.macs() > p.tuning.gemv_least_macs and p.isPlain();
+}
+
+/// Makes A the vector. The whole matrix decides in which order it is read, and that choice is
+/// carried to every block: the strides of a block one column wide could not tell.
+fn orientGemv(p: *Problem) Nest.Entry {
+    if (p.m > 1) p.transpose();
+    if (p.kernel.descriptor.gemv_by_rows == null or !p.b.hasUnitStride()) p.kernel = p.kernel.core;
+    const by_rows = if (p.b.hasUnitStride()) !p.b.isColumnMajor() else staging.isByRows(p.b, p.k, p.n);
+    return if (by_rows) .gemv_by_rows else .gemv_by_dots;
+}
+
+/// Kernels write C a row at a time, so a column-major C is computed as its transpose.
+fn orientBlocks(p: *Problem) Nest.Entry {
+    if (p.prepacked != null) return .block;
+    if (p.n > 1 and p.c.isColumnMajor() and !p.c.isRowMajor()) p.transpose();
+    // Transposed, a large column-major B becomes a row-major A, which needs no packing.
+    const b_is_large = p.m <= p.tuning.thin_side and @min(p.n, p.k) >= p.tuning.swap_side;
+    if (b_is_large and p.b.isColumnMajor() and p.kernel.descriptor.a_in_place and p.isPlain()) p.transpose();
+    return .block;
+}

@@ -1,0 +1,56 @@
+//! The factor by which a kernel multiplies each row of a triangle: its diagonal element, or to
+//! solve, the reciprocal of that.
+const std = @import("std");
+const Matrix = @import("../matrix.zig").Matrix;
+
+pub fn bytes(triangle: Matrix, order: i64) i64 {
+    return order * (triangle.type.bytes() + triangle.type.scalarBytes());
+}
+
+/// Writes what kernel_triangle calls `diagonal`, and after it the `scales`. Returns whether any
+/// of those is not 1.
+pub fn write(triangle: Matrix, order: i64, unit: bool, solve: bool, address: usize) bool {
+    if (triangle.type.scalarBytes() == 4) return writeAs(f32, triangle, @intCast(order), unit, solve, @ptrFromInt(address));
+    return writeAs(f64, triangle, @intCast(order), unit, solve, @ptrFromInt(address));
+}
+
+fn writeAs(comptime Scalar: type, triangle: Matrix, order: usize, unit: bool, solve: bool, factors: [*]Scalar) bool {
+    const is_complex = triangle.type.isComplex();
+    const scales = factors + (order << @intFromBool(is_complex));
+    if (unit) {
+        @memset(factors[0..order], 1);
+        return false;
+    }
+    var any_scaled = false;
+    var address = triangle.data;
+    for (0..order) |i| {
+        const parts: [*]const Scalar = @ptrFromInt(address);
+        address +%= @bitCast(triangle.row_stride +% triangle.column_stride);
+        var value: [2]Scalar = .{ parts[0], if (!is_complex) 0 else if (triangle.conjugate) -parts[1] else parts[1] };
+        if (solve) {
+            scales[i] = scaleFor(Scalar, @max(@abs(value[0]), @abs(value[1])));
+            any_scaled = any_scaled or scales[i] != 1;
+            value = reciprocal(Scalar, .{ value[0] * scales[i], value[1] * scales[i] });
+        }
+        factors[i] = value[0];
+        if (is_complex) factors[order + i] = value[1];
+    }
+    return any_scaled;
+}
+
+/// The reciprocal of a tiny number overflows, and that of a huge one is subnormal. Such a row is
+/// first multiplied by a power of two, which is exact.
+fn scaleFor(comptime Scalar: type, size: Scalar) Scalar {
+    const tiny = 4 * std.math.floatMin(Scalar);
+    const lift = 4 / std.math.floatEps(Scalar);
+    return if (size < tiny) lift else if (size > 1 / tiny) 1 / lift else 1;
+}
+
+/// Smith's method, which never squares a part, and so does not overflow before the result does.
+fn reciprocal(comptime Scalar: type, z: [2]Scalar) [2]Scalar {
+    if (z[1] == 0) return .{ 1 / z[0], 0 };
+    const large = @intFromBool(@abs(z[1]) > @abs(z[0]));
+    const ratio = z[1 - large] / z[large];
+    const scale = 1 / (z[large] + z[1 - large] * ratio);
+    return if (large == 0) .{ scale, -ratio * scale } else .{ ratio * scale, -scale };
+}
