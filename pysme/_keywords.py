@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pysme._arrays import is_tensor
 
+_NO_OVERRIDE = np.ndarray.__array_ufunc__
 _KNOWN = frozenset(("axes", "casting", "order", "sig", "signature", "subok"))
 
 
@@ -74,8 +75,7 @@ def from_the_end(x: NDArray[Any], axes: Sequence[int]) -> NDArray[Any]:
 
 
 def overrides_ufuncs(value: object) -> bool:
-    default = np.ndarray.__array_ufunc__
-    return getattr(type(value), "__array_ufunc__", default) is not default
+    return getattr(type(value), "__array_ufunc__", _NO_OVERRIDE) is not _NO_OVERRIDE
 
 
 def wrapper_among(operands: Sequence[Any]) -> Any:
@@ -83,6 +83,9 @@ def wrapper_among(operands: Sequence[Any]) -> Any:
 
     A product of tensors is a NumPy array, so they are passed over.
     """
+
+    if type(operands[0]) is type(operands[1]) is np.ndarray:
+        return None
 
     def rank(x: Any) -> tuple[float, bool]:
         return getattr(x, "__array_priority__", 0), type(x) is not np.ndarray

@@ -35,4 +35,4 @@ def matmul(
 
 
 _SIGNATURE = "matmul(a, b, /, out=None, *, dtype=None, threads=None, accumulate=None, **keywords)"
-matmul = _core.make_matmul(matmul, f"{_SIGNATURE}\n--\n\n{inspect.getdoc(matmul)}")
+matmul = _core.make_matmul(matmul, Prepacked, f"{_SIGNATURE}\n--\n\n{inspect.getdoc(matmul)}")

@@ -65,7 +65,8 @@ class Request:
             self.why_numpy = "an operand has its own __array_ufunc__"
             return
 
-        _keywords.check_names(keywords, dtype is not None)
+        if keywords:
+            _keywords.check_names(keywords, dtype is not None)
         if self._packed is None:
             self._a, self._b = as_array(a), as_array(b)
         else:
@@ -87,6 +88,8 @@ class Request:
 
     def _is_overridden(self) -> bool:
         a, b = self._given
+        if type(a) is type(b) is np.ndarray:
+            return self._out is not None and _keywords.overrides_ufuncs(self._out)
         # Beside a packed matrix, an object that is no array is simply converted to one.
         operands = (a, b) if self._packed is None else (a,) * isinstance(a, np.ndarray)
         return any(map(_keywords.overrides_ufuncs, (*operands, self._out)))

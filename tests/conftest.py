@@ -23,7 +23,8 @@ EXTENSIONS = {
 
 
 # These import packages that only the host has.
-collect_ignore = ["test_machine_code.py", "test_profiler.py", "test_dask.py"] * EMULATED
+collect_ignore = ["test_machine_code.py", "test_macos.py", "test_profiler.py", "test_dask.py"]
+collect_ignore *= EMULATED
 
 
 def backends():

@@ -38,11 +38,11 @@ pub fn tuning(call: *const Call) *const Tuning {
 
 /// How many workers a kernel can use. A program may narrow its affinity at any time, but asking
 /// costs a system call, so only work that would be shared asks, and only once.
-pub fn threadsFor(call: *Call, kernel: *const Kernel) i64 {
+pub fn threadsFor(call: *Call, kernel: *const Kernel, is_brief: bool) i64 {
     if (!call.has_read_affinity) {
         call.has_read_affinity = true;
-        call.caller.affinity.read();
-        if (call.machine.cpus_were_detected) call.ceiling = @min(call.ceiling, call.caller.affinity.count() orelse call.ceiling);
+        const allowed = call.caller.readAffinity(if (is_brief) call.tuning().brief_affinity_ns else 0);
+        if (call.machine.cpus_were_detected) call.ceiling = @min(call.ceiling, allowed);
     }
     return if (kernel.onUnit()) @min(call.ceiling, call.machine.topology.units) else call.ceiling;
 }

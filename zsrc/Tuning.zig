@@ -152,6 +152,8 @@ worker_macs: i64 = 3 << 17,
 unit_worker_macs: i64 = 1 << 21,
 /// Less work than this is over before a sleeping worker has repaid the cost of waking it.
 brief_macs: i64 = 1 << 23,
+/// Such work also makes do with a reading of the affinity this old, to save the system call.
+brief_affinity_ns: i64 = std.time.ns_per_ms,
 /// How long an idle worker spins before it sleeps: about what waking it would cost.
 spin_ns: i64 = 60 * std.time.ns_per_us,
 /// What it costs a core to move an element, to only read one, and to begin an item of a stack.

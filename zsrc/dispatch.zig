@@ -57,7 +57,7 @@ pub const Table = struct {
 
     pub fn find(table: *const Table, a: Type, b: Type, allow_f16_sums: bool) ?*const Kernel {
         if (allow_f16_sums and a == .f16 and b == .f16 and table.f16_sums != null) return table.f16_sums;
-        return table.by_types.getPtrConst(a).get(b);
+        return table.by_types.getPtrConst(a).getPtrConst(b).*;
     }
 
     pub fn fill(table: *Table, backend: Backend, features: Features) void {

@@ -13,18 +13,13 @@ pub const Type = enum(u8) {
     i32,
     i64,
 
-    pub fn bytes(t: Type) i64 {
-        return switch (t) {
-            .i8, .u8 => 1,
-            .f16, .bf16, .i16 => 2,
-            .f32, .i32 => 4,
-            .f64, .c64, .i64 => 8,
-            .c128 => 16,
-        };
+    // Tables in the order above, because the compiler would make branches of a switch.
+    pub inline fn bytes(t: Type) i64 {
+        return ([_]u8{ 4, 8, 8, 16, 2, 2, 1, 1, 2, 4, 8 })[@backingInt(t)];
     }
 
-    pub fn scalarBytes(t: Type) i64 {
-        return t.bytes() >> @intFromBool(t.isComplex());
+    pub inline fn scalarBytes(t: Type) i64 {
+        return ([_]u8{ 4, 8, 4, 8, 2, 2, 1, 1, 2, 4, 8 })[@backingInt(t)];
     }
 
     pub fn isComplex(t: Type) bool {

@@ -19,7 +19,7 @@ pub fn enums(m: *const Matrix) Error!void {
     if (@as(*const u8, @ptrCast(&m.structure)).* >= std.enums.values(matrix.Structure).len) return error.BadType;
 }
 
-pub inline fn view(m: *const Matrix, rows: i64, columns: i64, batch: i64) Error!void {
+pub fn view(m: *const Matrix, rows: i64, columns: i64, batch: i64) Error!void {
     if (rows | columns | batch < 0 or rows | columns | batch >= limit) return error.BadSize;
     if (m.structure != .general and rows != columns) return error.BadSize;
     if (rows == 0 or columns == 0 or batch == 0) return;
@@ -35,10 +35,26 @@ pub inline fn view(m: *const Matrix, rows: i64, columns: i64, batch: i64) Error!
 }
 
 /// A result holds the sums as they are, or narrowed to the operands' own kind.
-fn resultType(p: *const Problem) Error!void {
+inline fn resultType(p: *const Problem) Error!void {
     const c = p.c.type;
-    const narrows = if (p.a.type.isByte()) c.isByte() or c == .i16 else c == p.a.type;
-    if (c != p.kernel.descriptor.sum_type and !narrows) return error.BadType;
+    if (c == p.kernel.descriptor.sum_type) return;
+    if (!if (p.a.type.isByte()) c.isByte() or c == .i16 else c == p.a.type) return error.BadType;
+}
+
+/// Nearly every call is so far from each limit that a few operations on all its numbers at once
+/// show it. Exact checks would take longer than a small product does.
+inline fn isOrdinary(p: *const Problem) bool {
+    const sizes: u64 = @bitCast(p.m | p.n | p.k | p.batch);
+    var strides: u64 = 0;
+    var addresses: u64 = 0;
+    var is_usual = matrix.equals(p.alpha, 1) and matrix.equals(p.beta, 0);
+    inline for (.{ &p.a, &p.b, &p.c }) |m| {
+        strides |= @bitCast(m.row_stride | m.column_stride | m.batch_stride);
+        addresses |= m.data;
+        is_usual = is_usual and m.data != 0 and m.structure == .general and !m.conjugate;
+    }
+    const widest: u64 = @intCast(@max(p.a.type.scalarBytes(), p.b.type.scalarBytes(), p.c.type.scalarBytes()));
+    return is_usual and sizes < 1 << 18 and strides < 1 << 36 and (strides | addresses) & (widest - 1) == 0;
 }
 
 fn structures(p: *const Problem, routine: Routine) Error!void {
@@ -82,8 +98,8 @@ pub inline fn product(p: *Problem, machine: *const Machine, pointer: ?*const api
         .n = given.n,
         .k = given.k,
         .batch = given.batch,
-        .a = given.a.conjugatedIf(false),
-        .b = if (has_b) given.b.conjugatedIf(false) else .dense(0, given.a.type, 0, 0),
+        .a = given.a,
+        .b = if (has_b) given.b else .dense(0, given.a.type, 0, 0),
         .c = given.c,
         .alpha = given.alpha,
         .beta = given.beta,
@@ -98,6 +114,14 @@ pub inline fn product(p: *Problem, machine: *const Machine, pointer: ?*const api
         p.prepacked = &b.panels;
     } else p.kernel = try machine.kernel(p.a.type, p.b.type, given.allow_f16_sums and p.c.type == .f16);
     try resultType(p);
+    if (routine != .gemm or !isOrdinary(p)) try exactly(p, routine);
+}
+
+fn exactly(p: *Problem, routine: Routine) Error!void {
+    const has_b = (routine == .gemm or routine == .rank2k) and p.prepacked == null;
+    // Only a complex matrix stays marked as conjugated.
+    p.a = p.a.conjugatedIf(false);
+    p.b = p.b.conjugatedIf(false);
     try structures(p, routine);
     if (p.c.conjugate) return error.BadType;
     if (p.k < 0 or ((routine == .trmm or routine == .trsm) and (p.k != p.m or p.batch != 1))) return error.BadSize;

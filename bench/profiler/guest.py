@@ -68,7 +68,11 @@ def bind(run: Run) -> tuple[Callable[[], object], tuple[int, int, int]]:
     (m, n, k), (slab_m, slab_n, slab_k) = run.shape, run.slab or run.shape
     a, b = operand(m, k, "a" in run.transposed), operand(k, n, "b" in run.transposed)
     c = zeros((*stack, m, n), dtype_named(run.result or run.dtype))
-    options: dict[str, Any] = {"dtype": c.dtype, "threads": 1, "accumulate": run.accumulate}
+    options: dict[str, Any] = {
+        "dtype": c.dtype,
+        "threads": run.threads,
+        "accumulate": run.accumulate,
+    }
     blocks = pysme.explain(a, b, c, **options).blocks
     a, b, c = a[..., :slab_m, :slab_k], b[..., :slab_k, :slab_n], c[..., :slab_m, :slab_n]
 
@@ -77,9 +81,11 @@ def bind(run: Run) -> tuple[Callable[[], object], tuple[int, int, int]]:
     if run.target != "pysme":
         return bind_rung(run.target, a, b, c), blocks
     if run.routine == "syrk":
-        return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=1), blocks
+        return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=run.threads), blocks
     if run.routine != "matmul":
-        return partial(getattr(pysme.blas, run.routine), 1, a, b, overwrite_b=1, threads=1), blocks
+        return partial(
+            getattr(pysme.blas, run.routine), 1, a, b, overwrite_b=1, threads=run.threads
+        ), blocks
     if slab_k < k:
         # Most chunks of a long k add to C.
         return partial(pysme.blas.gemm, 1, a, b, 1, c, overwrite_c=1, threads=1), blocks
@@ -91,7 +97,7 @@ def main() -> None:
     for line in sys.stdin:
         run = Run(**json.loads(line))
         call, blocks = bind(run)
-        tell_plugin(CLEAR_CACHE)
+        tell_plugin(CLEAR_CACHE, run.apart)
         for _ in range(run.passes):
             tell_plugin(START)
             call()

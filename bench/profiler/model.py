@@ -41,7 +41,14 @@ def _lookup(table: dict[int, Any], keys: NDArray[Any]) -> NDArray[Any]:
     return np.take(np.array([table.get(key, 0) for key in range(max(table) + 1)], np.float32), keys)
 
 
-def nanoseconds(trace: Trace) -> float:
+def nanoseconds(traces: list[Trace], apart: bool) -> float:
+    """For one trace a thread. A unit that threads share does their work in turn."""
+    times = [_unit_and_core(trace) for trace in traces]
+    longest = max(unit + core for unit, core in times)
+    return longest if apart else max(longest, sum(unit for unit, _ in times))
+
+
+def _unit_and_core(trace: Trace) -> tuple[float, float]:
     kind, vectors = trace.kind, trace.vectors
     window = np.cumsum(np.isin(kind, (Kind.OUTER, *OVERHEAD))) // WINDOW
 
@@ -85,4 +92,6 @@ def nanoseconds(trace: Trace) -> float:
     )
     stalled = np.maximum(l2, memory)[stalls].sum()
     core = max(trace.bytes[on_core].sum() / CORE_INSTRUCTIONS_A_NS, memory[on_core].sum())
-    return float(overlapped.sum() + stalled + core + MODE_ENTRY_NS * np.sum(kind == Kind.ENTRY))
+    return float(overlapped.sum() + stalled), float(
+        core + MODE_ENTRY_NS * np.sum(kind == Kind.ENTRY)
+    )

@@ -49,6 +49,8 @@ class Profiler(ExitStack):
         source = Path(__file__).with_name("plugin.c")
         subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", plugin], check=True)
         variables = {"QEMU_PLUGIN": f"{plugin},trace={self._trace}", "OPENBLAS_NUM_THREADS": "1"}
+        # Emulated time must not decide whether workers join in, or how long they spin.
+        variables["_PYSME_TUNING"] = f"brief_macs=1,spin_ns=1,{os.environ.get('_PYSME_TUNING', '')}"
         guest = subprocess.Popen(
             [ROOT / "scripts/emulate", "m5", "-m", "bench.profiler.guest"],
             env={**os.environ, **variables},
@@ -72,8 +74,11 @@ class Profiler(ExitStack):
     def _totals(self, run: Run) -> dict[str, float]:
         if run not in self._traced:
             self._send(run)
-            trace = Trace.read(self._trace)
-            self._traced[run] = {**trace.counts(), "nanoseconds": model.nanoseconds(trace)}
+            files = sorted(self._trace.parent.glob("trace.*"))
+            traces = [Trace.read(path) for path in files if path.stat().st_size]
+            counts = [trace.counts() for trace in traces]
+            totals: dict[str, float] = {name: sum(x[name] for x in counts) for name in counts[0]}
+            self._traced[run] = {**totals, "nanoseconds": model.nanoseconds(traces, run.apart)}
         return self._traced[run]
 
     def profile(self, run: Run) -> Profile:
@@ -83,7 +88,7 @@ class Profiler(ExitStack):
             run.routine == "matmul" and run.batch == 1 and run.dtype in ("float32", "float64")
         )
         padded = replace(run, shape=(max(m, 16), max(n, 16), k))
-        if not is_plain or padded.outer_products_needed <= BUDGET:
+        if not is_plain or run.threads > 1 or padded.outer_products_needed <= BUDGET:
             fits = (m * k + k * n + m * n) * run.batch * itemsize <= L2_BYTES / 2
             return Profile(run, self._totals(replace(run, passes=2 if fits else 1)))
 

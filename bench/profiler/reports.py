@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TypeAlias
 
 from bench.profiler.profiler import Profile, Profiler
@@ -36,6 +37,7 @@ TYPES = [
 
 def label(run: Run) -> str:
     notes = [run.dtype, " x ".join(map(str, run.shape))]
+    notes += [f"{run.batch} items"] * (run.batch > 1) + [run.routine] * (run.routine != "matmul")
     notes += [f"{name} transposed" for name in run.transposed]
     return ", ".join(notes + ["16-bit sums"] * bool(run.accumulate))
 
@@ -116,6 +118,42 @@ def level3(profiler: Profiler) -> Rows:
             ]
 
 
+#: Shapes that reach each way of sharing the work: a team, pieces of k, items and a leaf.
+SHARED = [
+    *(
+        Run("pysme", "float32", x)
+        for x in [
+            (256,) * 3,
+            CUBE,
+            (1024,) * 3,
+            (64, 2112, 2048),
+            (4096, 256, 512),
+            (4096, 32, 1024),
+            (80, 80, 25600),
+            (200, 200, 12800),
+        ]
+    ),
+    Run("pysme", "float64", CUBE),
+    Run("pysme", "float32", (64, 64, 64), batch=200),
+    Run("pysme", "float32", CUBE, routine="trsm"),
+]
+
+
+def threads(profiler: Profiler) -> Rows:
+    """Two threads over one: bytes stored (counted), and speed on one unit and on two (modelled)."""
+    yield ["case", "bytes stored", "speed, both on one unit", "speed, one on each"]
+    for run in SHARED:
+        alone, together, apart = (
+            profiler.profile(replace(run, threads=count, apart=x)).totals
+            for count, x in ((1, False), (2, False), (2, True))
+        )
+        shares = [
+            together["bytes stored"] / alone["bytes stored"],
+            *(alone["nanoseconds"] / x["nanoseconds"] for x in (together, apart)),
+        ]
+        yield [label(run), *(f"{x:.3f}" for x in shares)]
+
+
 _RIVALS = ("pysme", "V05", "V06", "openblas")
 REPORTS: dict[str, Callable[[Profiler], Rows]] = {
     "counts": counts,
@@ -125,4 +163,5 @@ REPORTS: dict[str, Callable[[Profiler], Rows]] = {
     "thin": _speeds(suite.THIN, ("pysme",)),
     "small": _speeds([(n, n, n) for n in suite.SMALL], ("pysme", "openblas")),
     "level3": level3,
+    "threads": threads,
 }

@@ -22,6 +22,9 @@ class Run:
     routine: str = "matmul"
     result: str | None = None
     accumulate: str | None = None
+    threads: int = 1
+    #: Whether each thread has a unit and an L2 to itself, or all have landed on one.
+    apart: bool = False
     #: The last is traced. Two leave a small product in the cache, and none only asks for the plan.
     passes: int = 1
 

@@ -1,12 +1,16 @@
-// pysme.matmul itself. It takes plain arrays of one dtype, stacks included, and passes any other
-// call to Python. It is written on Python's own calling convention, since a 4 x 4 product costs
+// pysme.matmul itself. It takes plain arrays of one dtype, stacks and packed matrices included,
+// and passes any other call to Python.
+// It is written on Python's own calling convention, since a 4 x 4 product costs
 // less than any argument parser.
 #pragma once
 
+#include "packed.h"
 #include "product.h"
 
-// Set once, at import: the Python function that takes every other call, and two keywords.
-inline PyObject *general_matmul, *out_keyword, *threads_keyword;
+// Set once, at import: the Python function that takes every other call, the class of packed
+// matrices, and some names.
+inline PyObject *general_matmul, *out_keyword, *threads_keyword, *panels_slot, *stand_in_slot;
+inline PyTypeObject *packed_class;
 
 // A product whose arrays need no conversion, and whose `out` overlaps neither operand.
 struct Matmul {
@@ -51,6 +55,20 @@ struct PlainCall : Matmul {
                (threads = PyLong_AsLongAndOverflow(value, &overflow)) >= 1;
     }
 
+    bool take_b(PyObject *value) {
+        b = as_array(value);
+        if (is_plain(value)) return true;
+        if (!PyObject_TypeCheck(value, packed_class)) return false;
+        // A packed matrix is immutable, so it keeps both alive for the whole call.
+        const auto panels = py::reinterpret_steal<py::object>(PyObject_GetAttr(value, panels_slot));
+        const auto stand_in = py::reinterpret_steal<py::object>(
+            panels ? PyObject_GetAttr(value, stand_in_slot) : nullptr);
+        if (!stand_in) return PyErr_Clear(), false;
+        b = as_array(stand_in);
+        packed_b = panels.cast<const Panels &>().get();
+        return true;
+    }
+
     bool take_types() {
         const auto type = kernel_type(PyArray_DESCR(a));
         if (!type || PyArray_TYPE(a) != PyArray_TYPE(b)) return false;
@@ -63,10 +81,9 @@ struct PlainCall : Matmul {
     }
 
     bool parse(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
-        if (count < 2 || count > 3 || !is_plain(arguments[0]) || !is_plain(arguments[1]))
+        if (count < 2 || count > 3 || !is_plain(arguments[0]) || !take_b(arguments[1]))
             return false;
         a = as_array(arguments[0]);
-        b = as_array(arguments[1]);
         if (!take_types() || (count == 3 && !take_out(arguments[2]))) return false;
         for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
             PyObject *name = PyTuple_GET_ITEM(keywords, i), *value = arguments[count + i];

@@ -7,13 +7,16 @@
 
 namespace {
 
-py::object make_matmul(py::handle general, const std::string &doc) {
+py::object make_matmul(py::handle general, py::handle packed, const std::string &doc) {
     // Never freed: the module has no static destructors, which Apple's linker has failed on.
     static PyMethodDef method = {"matmul", as_method(matmul), METH_FASTCALL | METH_KEYWORDS,
                                  strdup(doc.c_str())};
     general_matmul = general.inc_ref().ptr();
     out_keyword = PyUnicode_InternFromString("out");
     threads_keyword = PyUnicode_InternFromString("threads");
+    packed_class = reinterpret_cast<PyTypeObject *>(packed.inc_ref().ptr());
+    panels_slot = PyUnicode_InternFromString("_panels");
+    stand_in_slot = PyUnicode_InternFromString("_stand_in");
     // With this as its module, the function pickles by name, as pysme.matmul.
     return checked(PyCFunction_NewEx(&method, nullptr, py::str("pysme").ptr()));
 }

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "matmul.h"
-#include "packed.h"
 
 inline Matmul prepared(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
                        int64_t threads, bool allow_f16_sums, py::handle panels) {

@@ -123,6 +123,6 @@ fn runTask(tasks: *const Tasks, task: ?usize, worker: usize) void {
     var pieces = box.get(.items);
     while (pieces.take(1)) |one| {
         const piece = Split.piece(p, one.start, job.pieceSums());
-        loops.run(&piece, one, box.get(.rows), box.get(.columns), job.plan.split_k.depthOf(p, one.start)) catch return;
+        loops.run(&piece, .{ .end = 1 }, box.get(.rows), box.get(.columns), job.plan.split_k.depthOf(p, one.start)) catch return;
     }
 }

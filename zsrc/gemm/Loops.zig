@@ -20,9 +20,10 @@ has_begun: bool = false,
 pub const Error = error{Cancelled};
 
 pub fn run(loops: *Loops, stack: *const Problem, items: Range, rows: Range, columns: Range, depth: Range) Error!void {
-    if (!stack.isStack()) return if (items.len() > 0) loops.overRows(stack, rows, columns, depth);
+    const at_once = if (loops.team == null) loops.nest.items_at_once else 1;
+    if (stack.outer.len == 0 and items.len() == stack.batch and stack.batch <= at_once) return loops.overRows(stack, rows, columns, depth);
     var items_left = items;
-    while (stack.takeItems(&items_left, if (loops.team == null) loops.nest.items_at_once else 1)) |some| try loops.overRows(&some, rows, columns, depth);
+    while (stack.takeItems(&items_left, at_once)) |some| try loops.overRows(&some, rows, columns, depth);
 }
 
 fn overRows(loops: *Loops, p: *const Problem, all_rows: Range, all_columns: Range, depth: Range) Error!void {

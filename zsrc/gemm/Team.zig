@@ -22,7 +22,8 @@ pub fn run(team: Team, call: *Call, step: *Step, workspaces: usize) error{Cancel
         .workers = team.workers,
         .workspaces = workspaces,
         .rows = .of(step.rows, workers, step.rows.len(), d.mr),
-        .columns = .of(step.columns, workers * p.tuning.unit_tasks_each, step.nest.blocks.nc, d.nr),
+        // Together their blocks of B are no larger than one thread's, in case they share an L2 too.
+        .columns = .of(step.columns, workers * p.tuning.unit_tasks_each, matrix.roundDown(@divFloor(step.nest.blocks.nc, workers), d.nr), d.nr),
     };
     try call.parallel(.{ .workers = team.workers, .tasks = shared.rows.count, .is_brief = team.is_brief }, &shared, Shared.pack);
     step.a.state = .@"packed";

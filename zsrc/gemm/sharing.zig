@@ -19,18 +19,18 @@ pub const Sharing = union(enum) {
         var crew: Schedule.Crew = .{ .threads = call.ceiling, .on_unit = p.kernel.onUnit(), .tuning = p.tuning };
         const work = itemWork(p, nest) * real(if (parts == .items) parts.items else 1);
         if (crew.workersFor(work) == 1) return .alone;
-        crew.threads = call.threadsFor(p.kernel);
+        crew.threads = call.threadsFor(p.kernel, crew.findsBrief(work));
         const count = crew.workersFor(work);
         if (count == 1) return .alone;
 
         var space = spaceOf(p, nest, parts, work);
         if (crew.on_unit and nest.entry == .block) {
+            // Workers with blocks of their own must fit in one L2 together, with what they pack from.
+            const fit_together = 2 * nest.workspace.bytes * @as(i64, @intCast(count)) <= p.tuning.unit_blocks_bytes;
+            if (parts.count() < count or !fit_together) return .{ .team = .{ .workers = count, .is_brief = crew.findsBrief(work) } };
             // Units are cut apart only where one thread would pack anew as well.
             const shares_operand = parts == .items and (p.a.batch_stride == 0 or p.b.batch_stride == 0);
-            const is_narrow = p.n < 2 * p.kernel.descriptor.nr;
-            space.grain = .init(.{ .items = if (shares_operand) nest.items_at_once else 1, .rows = nest.blocks.mc, .columns = p.n });
-            const has_cuts = parts == .pieces or parts.items >= count or (is_narrow and p.m > nest.blocks.mc);
-            if (!has_cuts) return .{ .team = .{ .workers = count, .is_brief = crew.findsBrief(work) } };
+            space.grain = .init(.{ .items = if (shares_operand) nest.items_at_once else 1, .rows = p.m, .columns = p.n });
         }
         return .{ .boxes = .make(space, crew) };
     }

@@ -15,7 +15,7 @@ pub fn regroup(p: *Problem) void {
 
     mergeAxes(p);
     foldIntoRows(p);
-    if (p.prepacked == null and p.outer.len > 0) {
+    if (p.prepacked == null and sharesA(p)) {
         // The same for the columns, where it is A that is shared.
         p.transpose();
         foldIntoRows(p);
@@ -32,6 +32,11 @@ pub fn regroup(p: *Problem) void {
     assert(p.items() * p.m * p.n == outputs);
 }
 
+fn sharesA(p: *const Problem) bool {
+    for (p.outer) |axis| if (axis.a_stride == 0) return true;
+    return false;
+}
+
 fn remove(p: *Problem, index: usize) Axis {
     const axis = p.outer[index];
     std.mem.copyForwards(Axis, p.outer[index..], p.outer[index + 1 ..]);
@@ -46,7 +51,7 @@ fn liesOutside(_: void, x: Axis, y: Axis) bool {
 /// Puts the axes in the order of C's memory, and joins each to the next where all three matrices
 /// run on from one to the other.
 fn mergeAxes(p: *Problem) void {
-    std.sort.insertion(Axis, p.outer, {}, liesOutside);
+    if (p.outer.len > 1) std.sort.insertion(Axis, p.outer, {}, liesOutside);
     var kept: usize = 0;
     for (p.outer) |axis| {
         if (axis.size == 1) continue;

@@ -70,7 +70,7 @@ fn init(call: *Call, p: *const Problem, rows: Range, solve: bool) Leaf {
     const width = if (d.on_matrix_unit) t.unit_leaf_tiles * d.nr else d.nr;
     const work = real(order * (order + t.leaf_overhead_rows)) * real(p.n) * sharing.weight(d) / 2;
     var crew: Schedule.Crew = .{ .threads = call.ceiling, .on_unit = d.on_matrix_unit, .tuning = t };
-    if (crew.workersFor(work) > 1) crew.threads = call.threadsFor(p.kernel);
+    if (crew.workersFor(work) > 1) crew.threads = call.threadsFor(p.kernel, crew.findsBrief(work));
     var layout: Layout = .{};
     return .{
         .call = call,

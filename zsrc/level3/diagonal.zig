@@ -43,7 +43,7 @@ fn writeAs(comptime Scalar: type, triangle: Matrix, order: usize, unit: bool, so
 fn scaleFor(comptime Scalar: type, size: Scalar) Scalar {
     const tiny = 4 * std.math.floatMin(Scalar);
     const lift = 4 / std.math.floatEps(Scalar);
-    return if (size < tiny) lift else if (size > 1 / tiny) 1 / lift else 1;
+    return if (size > 0 and size < tiny) lift else if (size > 1 / tiny) 1 / lift else 1;
 }
 
 /// Smith's method, which never squares a part, and so does not overflow before the result does.

@@ -19,6 +19,19 @@ pub const Caller = struct {
     /// Workers run where the caller may. It is set before any job that has several.
     affinity: cpu.Affinity = undefined,
 
+    /// Returns how many CPUs it may use. A count up to `oldest_ns` old will do, and then workers stay
+    /// where they are.
+    pub fn readAffinity(caller: *Caller, oldest_ns: i64) i64 {
+        const now = nanoseconds(.MONOTONIC);
+        caller.affinity = .{};
+        if (oldest_ns > 0 and now - affinity_read_at.load(.monotonic) < oldest_ns) return allowed_cpus.load(.monotonic);
+        caller.affinity.read();
+        const count = caller.affinity.count() orelse max_workers;
+        allowed_cpus.store(count, .monotonic);
+        affinity_read_at.store(now, .monotonic);
+        return count;
+    }
+
     /// Whether to stop. Call it between blocks: it is also when the caller takes its signals.
     pub fn poll(caller: *Caller, worker: usize) bool {
         if (caller.cancelled.load(.monotonic)) return true;
@@ -93,6 +106,8 @@ var forks: usize = 0;
 var fork_handler_installed = false;
 var worker_svl_bytes: i64 = 0;
 var spin_ns: i64 = 0;
+var allowed_cpus: Atomic(i64) = .init(max_workers);
+var affinity_read_at: Atomic(i64) = .init(0);
 
 /// Call before the first job.
 pub fn prepare(svl_bytes: i64, idle_spin_ns: i64) void {

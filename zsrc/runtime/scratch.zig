@@ -74,7 +74,7 @@ pub const Lease = struct {
     arena: ?*Arena = null,
 
     /// The address of at least `bytes` bytes. Once a size has been reserved, no smaller one can fail.
-    pub fn reserve(lease: *Lease, bytes: i64) error{NoMemory}!usize {
+    pub inline fn reserve(lease: *Lease, bytes: i64) error{NoMemory}!usize {
         if (bytes == 0) return 0;
         const needed = header_bytes + @as(usize, @intCast(bytes));
         if (lease.arena == null or lease.arena.?.bytes < needed) {
