@@ -13,11 +13,14 @@ import scipy_openblas32
 from numpy.typing import NDArray
 
 import pysme
+from bench.profiler import stand_ins
 from bench.profiler.run import Run
 from pysme._bench.cblas import Cblas
 from pysme._bench.suite import dtype_named
+from pysme._cli.settings import ENGINES, configured
 
 WATCH, CLEAR_CACHE, START, STOP = range(4)
+COLUMN_MAJOR = 102
 LIBC = ctypes.CDLL(None)
 RUNGS = ctypes.CDLL(str(Path(__file__).parents[2] / "build/arm64/lib/librungs.so"))
 OPENBLAS_PATH = next(Path(scipy_openblas32.get_lib_dir()).glob("libscipy_openblas*.so"))
@@ -29,14 +32,16 @@ def tell_plugin(*arguments: int) -> None:
 
 
 def watch_libraries() -> None:
+    bases: dict[Path, int] = {}
     for line in Path("/proc/self/maps").read_text().splitlines():
         span, permissions, *_, name = line.split()
-        if "x" in permissions and Path(name).name in (
-            "libpysme.so",
-            "librungs.so",
-            OPENBLAS_PATH.name,
-        ):
-            tell_plugin(WATCH, *(int(end, 16) for end in span.split("-")))
+        if Path(name).name in ("libpysme.so", "librungs.so", OPENBLAS_PATH.name):
+            start, end = (int(x, 16) for x in span.split("-"))
+            bases.setdefault(Path(name), start)
+            if "x" in permissions:
+                tell_plugin(WATCH, start, end)
+    for library, base in bases.items():
+        stand_ins.install(library, base)
 
 
 def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -53,6 +58,15 @@ def bind_rung(name: str, a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]) -> C
     rung, product = RUNGS[f"{name}_f{8 * a.itemsize}"], (ctypes.c_int64 * 10)(*fields)
     # The arrays must outlive their addresses.
     return lambda: (rung(product), a, b, c, scratch)
+
+
+def bind_openblas(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any], packs: bool) -> Callable[[], object]:
+    """Only a row-major call may skip packing. A column-major one computes the same as B' A'."""
+    call = OPENBLAS.bind(a, b, c)
+    assert isinstance(call, partial)
+    _, a_order, b_order, m, n, k, alpha, *operands = call.args
+    swapped = (b_order, a_order, n, m, k, alpha, *operands[2:4], *operands[:2], *operands[4:])
+    return partial(call.func, COLUMN_MAJOR, *swapped) if packs else call
 
 
 def bind(run: Run) -> tuple[Callable[[], object], tuple[int, int, int]]:
@@ -77,8 +91,8 @@ def bind(run: Run) -> tuple[Callable[[], object], tuple[int, int, int]]:
     a, b, c = a[..., :slab_m, :slab_k], b[..., :slab_k, :slab_n], c[..., :slab_m, :slab_n]
 
     if run.target == "openblas":
-        return OPENBLAS.bind(a, b, c), blocks
-    if run.target != "pysme":
+        return bind_openblas(a, b, c, run.packs), blocks
+    if not run.is_ours:
         return bind_rung(run.target, a, b, c), blocks
     if run.routine == "syrk":
         return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=run.threads), blocks
@@ -96,12 +110,14 @@ def main() -> None:
     watch_libraries()
     for line in sys.stdin:
         run = Run(**json.loads(line))
-        call, blocks = bind(run)
-        tell_plugin(CLEAR_CACHE, run.apart)
-        for _ in range(run.passes):
-            tell_plugin(START)
-            call()
-            tell_plugin(STOP)
+        with configured(**ENGINES.get(run.target, {})):
+            call, blocks = bind(run)
+            calls = [bind(run)[0] if run.is_cold else call for _ in range(run.passes)]
+            tell_plugin(CLEAR_CACHE, run.apart)
+            for call in calls:
+                tell_plugin(START)
+                call()
+                tell_plugin(STOP)
         print(json.dumps(blocks), flush=True)
 
 

@@ -2,96 +2,114 @@
 
 Sources of the published constants:
   TZ  github.com/tzakharko/m4-sme-exploration
-  MT  github.com/tesch1/MTGEMM-A
+  MT  github.com/tesch1/MTGEMM-A, results/ubench_2026-09-22.txt and its README
   EI  Eigen's SME backend
 """
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bench.profiler.trace import LINE_BYTES, OVERHEAD, STRIDE_OF_4K, STRIDED, Kind, Trace
+from bench.profiler.events import Events
+from bench.profiler.trace import LINE_BYTES
 
 # Published. Bandwidths are in GB/s, which is bytes a nanosecond.
 UNIT_GHZ = 3.9  # TZ
-OUTER_INTERVAL = {4: 1, 2: 2, 1: 2}  # cycles, by the bytes of a widened input; TZ
-OUTER_LATENCY = {4: 4, 2: 8, 1: 4}  # TZ
 VECTOR_CYCLES = 4  # FMLA into a Z register; TZ
 ZA_ARITHMETIC_CYCLES = 0.5  # for each vector: 250 GFLOPS; TZ
 SCALAR_FLOAT_CYCLES = 40  # EI
 LOAD_SINGLE, LOAD_FOUR = 465, 992  # from L2; MT
 STORE = 210  # TZ
-MEMORY, MEMORY_PREFETCHED, MEMORY_STRIDED, MEMORY_STRIDE_OF_4K = 157, 146, 105, 69  # MT
+MEMORY, MEMORY_PREFETCHED, MEMORY_BY_CORE = 157, 146, 121  # MT
 CORE_STORE_SLOWDOWN = 2008 / 1320  # MT
-MODE_ENTRY_NS = 15.5  # the middle of 11 to 20, reported for an M5 Max
+JUST_WRITTEN_NS = 40 * LINE_BYTES / 1024  # MT
 
-# Assumed.
+# Assumed, because no published run depends on them enough to fit them.
 LOAD_PAIR = (LOAD_SINGLE * LOAD_FOUR) ** 0.5
-MOVE_CYCLES = 1  # for each vector that enters or leaves ZA
-TURN_CYCLES = 4  # one latency, whenever ZA turns between outer products and anything else
+#: Two vectors a cycle. MT's transposer runs at 245 GB/s, which is a cycle for a vector in and out.
+MOVE_CYCLES = 0.5
 CORE_INSTRUCTIONS_A_NS = 4 * 4.4  # four a cycle at 4.4 GHz
-#: Within this many instructions, arithmetic, L2 and memory overlap, and the slowest sets the time.
-#: The exception is a strided load, which no prefetcher foresees and which stalls the unit. That
-#: rule was chosen with the ladder's published speeds in view, so the ladder does not test it blind.
-WINDOW = 256
+SYSTEM_CALL_NS = 120
 
 
-def _lookup(table: dict[int, Any], keys: NDArray[Any]) -> NDArray[Any]:
-    return np.take(np.array([table.get(key, 0) for key in range(max(table) + 1)], np.float32), keys)
+@dataclass(frozen=True)
+class Fitted:
+    """What calibration.py fits. `make profile ARGS="--report fit"` prints these values anew."""
+
+    #: For each vector that goes straight between memory and ZA.
+    slice_cycles: float = 1.23
+    #: Whenever ZA turns between outer products and anything else.
+    turn_cycles: float = 1.35
+    #: Into streaming mode and out, which waits for the unit's last store. So does a core that
+    #: reads what the unit has just written.
+    entry_ns: float = 42.1
+    #: A store by the core in streaming mode, outside the loops of outer products.
+    core_store_between_ns: float = 0.501
+    #: A store of less than a whole vector.
+    partial_store_ns: float = 0.877
+    new_page_ns: float = 0.27
+    #: For a load from memory that no prefetcher foresees, and on top if its stride is 4 KB times n.
+    strided_ns: float = 2.71
+    stride_of_4k_ns: float = 1.05
+    #: For a line that is stored to while it is in memory, and that must go back there.
+    far_store_ns: float = 1.75
+    #: The share of a wait for memory, or of the arithmetic if less, that the other does not hide.
+    unhidden_share: float = 0.23
+    core_store_ns: float = 0.0961
+    core_strided_ns: float = 6.05
 
 
-def nanoseconds(traces: list[Trace], apart: bool) -> float:
-    """For one trace a thread. A unit that threads share does their work in turn."""
-    times = [_unit_and_core(trace) for trace in traces]
+FITTED = Fitted()
+
+
+def nanoseconds(threads: list[Events], apart: bool, costs: Fitted) -> float:
+    """A unit that threads share does their work in turn."""
+    times = [(_on_unit(events, costs), _on_core(events, costs)) for events in threads]
     longest = max(unit + core for unit, core in times)
     return longest if apart else max(longest, sum(unit for unit, _ in times))
 
 
-def _unit_and_core(trace: Trace) -> tuple[float, float]:
-    kind, vectors = trace.kind, trace.vectors
-    window = np.cumsum(np.isin(kind, (Kind.OUTER, *OVERHEAD))) // WINDOW
-
-    def total(values: NDArray[Any]) -> NDArray[Any]:
-        return np.bincount(window, values)
-
-    each_vector = {
-        Kind.MOVE: MOVE_CYCLES,
-        Kind.ZA_ARITHMETIC: ZA_ARITHMETIC_CYCLES,
-        Kind.VECTOR: VECTOR_CYCLES,
-        Kind.SCALAR_FLOAT: SCALAR_FLOAT_CYCLES,
-        Kind.OTHER: 0,
-    }
-    other_cycles = _lookup({int(k): v for k, v in each_vector.items()}, kind) * vectors
-    other_cycles += MOVE_CYCLES * (trace.on_za & np.isin(kind, (Kind.LOAD, Kind.STORE)))
-    on_za = np.flatnonzero(trace.on_za)
-    other_cycles[on_za[1:][np.diff(kind[on_za] == Kind.OUTER)]] += TURN_CYCLES
-    latency = _lookup(OUTER_LATENCY, trace.input_bytes)
-    longest_chain = (
-        np.bincount(8 * window + trace.tile, latency, 8 * window[-1] + 8).reshape(-1, 8).max(1)
+def _on_unit(e: Events, costs: Fitted) -> float:
+    cycles = (
+        e["outer cycles"] * np.where(e["core stores in loops"], CORE_STORE_SLOWDOWN, 1)
+        + e["vectors moved"] * MOVE_CYCLES
+        + e["slices moved"] * costs.slice_cycles
+        + e["vectors summed in ZA"] * ZA_ARITHMETIC_CYCLES
+        + e["vector operations"] * VECTOR_CYCLES
+        + e["scalar floats"] * SCALAR_FLOAT_CYCLES
+        + e["turns"] * costs.turn_cycles
     )
-    outer_cycles = np.maximum(total(_lookup(OUTER_INTERVAL, trace.input_bytes)), longest_chain)
-    outer_cycles *= np.where(total(trace.stores_inside_loops()), CORE_STORE_SLOWDOWN, 1)
-    arithmetic = (outer_cycles + total(other_cycles)) / UNIT_GHZ
+    l2 = (
+        e["single loads"] * 64 / LOAD_SINGLE
+        + e["double loads"] * 128 / LOAD_PAIR
+        + e["quadruple loads"] * 256 / LOAD_FOUR
+        + e["bytes stored"] / STORE
+        + e["partial stores"] * costs.partial_store_ns
+    )
+    issue = e["streaming instructions"] / CORE_INSTRUCTIONS_A_NS
+    busy = np.maximum.reduce([cycles / UNIT_GHZ, l2, issue])
+    awaited = (
+        e["far lines loaded"] * LINE_BYTES / MEMORY
+        + e["far lines stored"] * costs.far_store_ns
+        + e["far strided loads"] * costs.strided_ns
+        + e["far loads 4 KB apart"] * costs.stride_of_4k_ns
+    )
+    memory = awaited + e["far lines prefetched"] * LINE_BYTES / MEMORY_PREFETCHED
+    stalls = (
+        e["new pages"] * costs.new_page_ns
+        + e["lines just written"] * JUST_WRITTEN_NS
+        + e["waits for the unit"] * costs.entry_ns
+        + e["core stores between loops"] * costs.core_store_between_ns
+    )
+    each = np.maximum(busy, memory) + costs.unhidden_share * np.minimum(busy, awaited) + stalls
+    return float(each @ e["repeats"])
 
-    load_ns = {1: 64 / LOAD_SINGLE, 2: 128 / LOAD_PAIR, 3: 192 / LOAD_PAIR, 4: 256 / LOAD_FOUR}
-    l2 = (kind == Kind.LOAD) * _lookup(load_ns, vectors) + (
-        kind == Kind.STORE
-    ) * trace.bytes / STORE
-    stalls = (kind == Kind.LOAD) & (trace.flags & STRIDED > 0)
-    bandwidth = np.select(
-        [trace.flags & STRIDE_OF_4K > 0, stalls, kind == Kind.PREFETCH],
-        [MEMORY_STRIDE_OF_4K, MEMORY_STRIDED, MEMORY_PREFETCHED],
-        MEMORY,
-    )
-    memory = trace.misses / bandwidth * LINE_BYTES
-    on_core = kind == Kind.CORE
 
-    overlapped = np.maximum.reduce(
-        [arithmetic, total(l2 * ~stalls), total(memory * ~(stalls | on_core))]
+def _on_core(e: Events, costs: Fitted) -> float:
+    busy = e["core instructions"] / CORE_INSTRUCTIONS_A_NS + e["core stores"] * costs.core_store_ns
+    memory = (
+        e["core far lines"] * LINE_BYTES / MEMORY_BY_CORE
+        + e["core far strided accesses"] * costs.core_strided_ns
     )
-    stalled = np.maximum(l2, memory)[stalls].sum()
-    core = max(trace.bytes[on_core].sum() / CORE_INSTRUCTIONS_A_NS, memory[on_core].sum())
-    return float(overlapped.sum() + stalled), float(
-        core + MODE_ENTRY_NS * np.sum(kind == Kind.ENTRY)
-    )
+    calls = e["mode entries"] * costs.entry_ns + e["system calls"] * SYSTEM_CALL_NS
+    return float((np.maximum(busy, memory) + calls) @ e["repeats"])

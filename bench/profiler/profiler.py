@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from bench.profiler import model
+from bench.profiler import events, model, slabs
 from bench.profiler.run import Run, Shape
 from bench.profiler.trace import Trace
 from pysme._bench.suite import dtype_named
@@ -18,15 +18,28 @@ from pysme._bench.suite import dtype_named
 ROOT = Path(__file__).parents[2]
 #: A product of more outer products than this is estimated from slabs.
 BUDGET = 4.3e6
-L2_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Traced:
+    counts: dict[str, int]
+    threads: list[events.Events]
 
 
 @dataclass(frozen=True)
 class Profile:
     run: Run
-    #: The trace's counts and the model's "nanoseconds"; scaled up, if they come from slabs.
-    totals: dict[str, float]
-    from_slabs: bool = False
+    #: The whole product, or slabs of it, each with its weight.
+    parts: list[tuple[float, Traced]]
+
+    @property
+    def from_slabs(self) -> bool:
+        return [weight for weight, _ in self.parts] != [1]
+
+    @property
+    def totals(self) -> dict[str, float]:
+        names = self.parts[0][1].counts
+        return {name: sum(weight * x.counts[name] for weight, x in self.parts) for name in names}
 
     @property
     def overhead(self) -> float:
@@ -36,19 +49,21 @@ class Profile:
     def use(self) -> float:
         return self.run.outer_products_needed / self.totals["outer products"]
 
-    @property
-    def modelled_gflops(self) -> float:
-        return 2 * self.run.multiply_adds / self.totals["nanoseconds"]
+    def nanoseconds(self, costs: model.Fitted = model.FITTED) -> float:
+        return sum(w * model.nanoseconds(x.threads, self.run.apart, costs) for w, x in self.parts)
+
+    def gflops(self, costs: model.Fitted = model.FITTED) -> float:
+        return 2 * self.run.multiply_adds / self.nanoseconds(costs)
 
 
 class Profiler(ExitStack):
     def __enter__(self) -> Self:
         folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        plugin, self._trace = folder / "plugin.so", folder / "trace"
+        plugin, self._prefix = folder / "plugin.so", folder / "trace"
         compiler = [sys.executable, "-m", "ziglang", "cc", "-std=gnu23", "-O2", "-Wall", "-Werror"]
-        source = Path(__file__).with_name("plugin.c")
+        source = Path(__file__).parent / "plugin/plugin.c"
         subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", plugin], check=True)
-        variables = {"QEMU_PLUGIN": f"{plugin},trace={self._trace}", "OPENBLAS_NUM_THREADS": "1"}
+        variables = {"QEMU_PLUGIN": f"{plugin},trace={self._prefix}", "OPENBLAS_NUM_THREADS": "1"}
         # Emulated time must not decide whether workers join in, or how long they spin.
         variables["_PYSME_TUNING"] = f"brief_macs=1,spin_ns=1,{os.environ.get('_PYSME_TUNING', '')}"
         guest = subprocess.Popen(
@@ -60,7 +75,7 @@ class Profiler(ExitStack):
             text=True,
         )
         self._guest = self.enter_context(guest)
-        self._traced: dict[Run, dict[str, float]] = {}
+        self._traced: dict[Run, Traced] = {}
         return self
 
     def _send(self, run: Run) -> Shape:
@@ -71,44 +86,27 @@ class Profiler(ExitStack):
         mc, nc, kc = json.loads(answer)
         return mc, nc, kc
 
-    def _totals(self, run: Run) -> dict[str, float]:
+    def _trace(self, run: Run) -> Traced:
         if run not in self._traced:
             self._send(run)
-            files = sorted(self._trace.parent.glob("trace.*"))
-            traces = [Trace.read(path) for path in files if path.stat().st_size]
+            files = sorted(self._prefix.parent.glob("trace.?"))
+            traces = [x for x in map(Trace.read, files) if x.core_instructions.any()]
             counts = [trace.counts() for trace in traces]
-            totals: dict[str, float] = {name: sum(x[name] for x in counts) for name in counts[0]}
-            self._traced[run] = {**totals, "nanoseconds": model.nanoseconds(traces, run.apart)}
+            totals = {name: sum(x[name] for x in counts) for name in counts[0]}
+            self._traced[run] = Traced(totals, [events.of(trace) for trace in traces])
         return self._traced[run]
 
     def profile(self, run: Run) -> Profile:
         m, n, k = run.shape
-        itemsize = dtype_named(run.dtype).itemsize
-        is_plain = (
-            run.routine == "matmul" and run.batch == 1 and run.dtype in ("float32", "float64")
-        )
+        is_plain = run.routine == "matmul" and run.batch == 1 and run.dtype in ("float32", "float64")
         padded = replace(run, shape=(max(m, 16), max(n, 16), k))
+        size = (m * k + k * n + m * n) * run.batch * dtype_named(run.dtype).itemsize
+        fits = size <= slabs.L2_BYTES
+        warmed = replace(run, passes=2 if fits or run.is_ours else 1, is_cold=not fits)
         if not is_plain or run.threads > 1 or padded.outer_products_needed <= BUDGET:
-            fits = (m * k + k * n + m * n) * run.batch * itemsize <= L2_BYTES / 2
-            return Profile(run, self._totals(replace(run, passes=2 if fits else 1)))
-
-        # Two slabs differ along the loop over which packing is spread, and a line through them
-        # gives its whole length. The other two loops repeat, and are scaled.
-        if run.target == "pysme":
-            mc, nc, kc = self._send(replace(run, passes=0))
-            # If one block spans the columns, the blocks follow each other along k instead.
-            axis = 1 if nc < n else 2
-            small, large = (mc, nc, kc), (mc, min(2 * nc, n), kc if nc < n else min(2 * kc, k))
+            weights = {warmed: 1.0}
+        elif run.is_ours:
+            weights = slabs.of_blocks(warmed, self._send(replace(run, passes=0)))
         else:
-            # These read B in place, so their slab keeps enough of it to overflow L2.
-            depth = min(k, -(-int(1.5 * L2_BYTES) // (n * itemsize * 3072)) * 3072)
-            width = min(n, -(-int(1.5 * L2_BYTES) // (depth * itemsize * 2048)) * 2048)
-            rows = min(m, 128 // itemsize)
-            axis, small, large = 0, (rows, width, depth), (min(2 * rows, m), width, depth)
-            run_of_slabs = replace(run, shape=(large[0], n, k))
-        whole = run if run.target == "pysme" else run_of_slabs
-        first, second = (self._totals(replace(whole, slab=slab)) for slab in (small, large))
-        beyond = (run.shape[axis] - small[axis]) / max(large[axis] - small[axis], 1)
-        repeats = m * n * k / (small[0] * small[1] * small[2]) * small[axis] / run.shape[axis]
-        totals = {name: (x + (second[name] - x) * beyond) * repeats for name, x in first.items()}
-        return Profile(run, totals, from_slabs=True)
+            weights = slabs.of_peer(run)
+        return Profile(run, [(weight, self._trace(part)) for part, weight in weights.items()])

@@ -8,7 +8,7 @@ Shape: TypeAlias = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Run:
-    #: pysme, openblas, or a rung such as V05.
+    #: pysme; neon or unit, for pysme held to that engine; openblas; or a rung such as V05.
     target: str
     dtype: str
     #: m, n and k.
@@ -25,8 +25,16 @@ class Run:
     threads: int = 1
     #: Whether each thread has a unit and an L2 to itself, or all have landed on one.
     apart: bool = False
-    #: The last is traced. Two leave a small product in the cache, and none only asks for the plan.
+    #: Whether OpenBLAS must pack its blocks, as it would for the whole of which this is a slab.
+    packs: bool = False
+    #: The last is traced. Two leave scratch memory in the cache, and none only asks for the plan.
     passes: int = 1
+    #: Whether each pass gets new operands, as if the old ones had been too large to stay there.
+    is_cold: bool = False
+
+    @property
+    def is_ours(self) -> bool:
+        return self.target in ("pysme", "neon", "unit")
 
     @property
     def multiply_adds(self) -> float:

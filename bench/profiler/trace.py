@@ -11,9 +11,15 @@ import capstone
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.profiler import stand_ins
+
 LINE_BYTES = 128
-STRIDED, STRIDE_OF_4K = 1, 2
-_RECORD = np.dtype([("word", "<u4"), ("bytes", "<u2"), ("misses", "u1"), ("flags", "u1")])
+#: The flags and the fields of plugin.c's record.
+STRIDED, STRIDE_OF_4K, NEW_PAGE, PARTIAL_LINE, WAITS_FOR_UNIT = 1, 2, 4, 8, 16
+_RECORD = np.dtype(
+    [(name, "<u2") for name in ("word", "bytes", "core_instructions")]
+    + [(name, "u1") for name in ("lines", "misses", "age", "lines_just_written", "flags", "unused")]
+)
 _DISASSEMBLER = capstone.Cs(capstone.CS_ARCH_AARCH64, capstone.CS_MODE_ARM)
 
 
@@ -27,6 +33,7 @@ class Kind(enum.IntEnum):
     SCALAR_FLOAT = enum.auto()
     PREFETCH = enum.auto()
     ENTRY = enum.auto()
+    SYSTEM_CALL = enum.auto()
     CORE_STORE = enum.auto()  # in streaming mode
     CORE = enum.auto()  # instructions outside streaming mode
     OTHER = enum.auto()  # predicates and addresses, which the core works out
@@ -45,8 +52,8 @@ def _vectors(operands: str) -> int:
 
 def _kind(mnemonic: str, operands: str) -> Kind:
     on_za, on_vectors = "za" in operands, bool(re.search(r"\bz[a\d]", operands))
-    if mnemonic.endswith(("mopa", "mops")):
-        return Kind.OUTER
+    if mnemonic == "svc":
+        return Kind.SYSTEM_CALL
     if mnemonic.startswith("prf"):
         return Kind.PREFETCH
     if mnemonic in ("smstart", "smstop"):
@@ -66,15 +73,12 @@ def _kind(mnemonic: str, operands: str) -> Kind:
 def _decode(word: int) -> tuple[int, int, int, int, bool, bool]:
     if word == 0:
         return Kind.CORE, 0, 0, 0, False, False
+    if outer := stand_ins.decode(word):
+        return Kind.OUTER, 1, *outer, True, False
     _, _, mnemonic, operands = next(_DISASSEMBLER.disasm_lite(word.to_bytes(4, "little"), 0))
     kind = _kind(mnemonic, operands)
-    tile = input_bytes = 0
-    if kind == Kind.OUTER:
-        tile = int(operands[2])
-        # Non-widening forms all issue alike, so they count as 4.
-        input_bytes = 4 if operands[4] == operands[-1] else {"h": 2, "b": 1}[operands[-1]]
     on_za = kind != Kind.OTHER and "za" in operands
-    return kind, _vectors(operands), tile, input_bytes, on_za, "ml" in mnemonic
+    return kind, _vectors(operands), 0, 0, on_za, "ml" in mnemonic
 
 
 @dataclass(frozen=True)
@@ -88,16 +92,22 @@ class Trace:
     on_za: NDArray[Any]
     multiplies: NDArray[Any]
     bytes: NDArray[Any]
+    core_instructions: NDArray[Any]
+    lines: NDArray[Any]
     misses: NDArray[Any]
+    age: NDArray[Any]
+    lines_just_written: NDArray[Any]
     flags: NDArray[Any]
 
     @classmethod
     def read(cls, path: Path) -> "Trace":
         records = np.fromfile(path, _RECORD)
-        words = np.unique(records["word"])
-        index = np.searchsorted(words, records["word"])
-        decoded = np.array([_decode(int(word)) for word in words], np.uint8).T
-        return cls(*(column[index] for column in decoded), *(records[x] for x in _RECORD.names[1:]))  # type: ignore[index]
+        words, index = np.fromfile(path.with_suffix(".words"), "<u4"), records["word"].astype(int)
+        decoded = np.zeros((6, len(words)), np.uint8)
+        for used in np.flatnonzero(np.bincount(index)):
+            decoded[:, used] = _decode(int(words[used]))
+        fields = (np.ascontiguousarray(records[x]) for x in (_RECORD.names or ())[1:-1])
+        return cls(*(column.take(index) for column in decoded), *fields)
 
     def stores_inside_loops(self) -> NDArray[Any]:
         """Marks the core's stores whose neighbours on ZA are both outer products."""
@@ -120,7 +130,9 @@ class Trace:
             "bytes from memory": self.misses.sum(dtype=np.int64) * LINE_BYTES,
             "mode entries": number[Kind.ENTRY],
             "core stores in loops": self.stores_inside_loops().sum(),
-            "core instructions": self.bytes[self.kind == Kind.CORE].sum(),
+            "core instructions": self.core_instructions[self.kind == Kind.CORE].sum(),
+            "system calls": number[Kind.SYSTEM_CALL],
+            "waits for the unit": np.count_nonzero(self.flags & WAITS_FOR_UNIT),
             "slow multiply-adds": number[Kind.SCALAR_FLOAT]
             + self.multiplies[self.kind == Kind.VECTOR].sum(),
         }

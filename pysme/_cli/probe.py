@@ -138,7 +138,8 @@ def under_signals(n: int) -> str:
         lambda: a[:40] @ pysme.pack(b),
         lambda: blas.trmm(1, a, b),
     ]
-    quiet, handled = [call().tobytes() for call in calls], []
+    quiet = [call().tobytes() for call in calls]
+    handled: list[None] = []
     before = signal.signal(signal.SIGALRM, lambda *_: handled.append(None))
     signal.setitimer(signal.ITIMER_REAL, SIGNAL_SECONDS, SIGNAL_SECONDS)
     try:

@@ -7,6 +7,9 @@ from unittest import mock
 
 from pysme import _core
 
+#: The variables that hold SME2's work to one engine, whatever the estimate of their times.
+ENGINES = {"neon": {"PYSME_BACKEND": "neon"}, "unit": {"_PYSME_TUNING": "unit_time_percent=1000000000"}}
+
 
 @contextlib.contextmanager
 def configured(**variables: str) -> Iterator[None]:

@@ -1,0 +1,47 @@
+"""Replaces the outer products in a loaded library with instructions that do nothing.
+
+Their arithmetic is nine tenths of the emulator's time, and no count depends on it. Each stand-in
+is an unassigned HINT, whose number tells the tile and the bytes of an input.
+"""
+
+import ctypes
+import mmap
+from pathlib import Path
+
+import numpy as np
+
+_FIRST_HINT, _HINT_SHIFT = 0xD503281F, 5
+#: The mask and the pattern of each form, the mask of its tile, and the bytes of a widened input.
+#: The forms that do not widen all issue alike, so they count as 4.
+_FORMS = [
+    (0xFFE0000C, 0x80800000, 3, 4),  # float32
+    (0xFFE00008, 0x80C00000, 7, 4),  # float64
+    (0xFFE0000E, 0x81800008, 1, 4),  # float16 into float16
+    (0xFFC0000C, 0x81800000, 3, 2),  # float16 and bfloat16
+    (0xFEC0000C, 0xA0800000, 3, 1),  # bytes
+]
+#: Of an ELF file: name, type, flags, address, offset, size, and three more that are not needed.
+_SECTION = np.dtype("<u4, <u4, <u8, <u8, <u8, <u8, <u8, <u8, <u8")
+_EXECUTABLE = 4
+
+
+def decode(word: int) -> tuple[int, int] | None:
+    """The tile and the bytes of an input, if this is a stand-in."""
+    if word & ~(63 << _HINT_SHIFT) != _FIRST_HINT:
+        return None
+    return word >> _HINT_SHIFT & 7, word >> _HINT_SHIFT + 3 & 7
+
+
+def install(library: Path, base: int) -> None:
+    file = library.read_bytes()
+    table, count = int.from_bytes(file[40:48], "little"), int.from_bytes(file[60:62], "little")
+    for _, _, flags, address, _, size, *_ in np.frombuffer(file, _SECTION, count, table).tolist():
+        if not flags & _EXECUTABLE:
+            continue
+        start, lead = base + address, (base + address) % mmap.PAGESIZE
+        everything = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+        ctypes.CDLL(None).mprotect(*map(ctypes.c_long, (start - lead, size + lead, everything)))
+        words = np.ctypeslib.as_array((ctypes.c_uint32 * (size // 4)).from_address(start))
+        for mask, pattern, tile, input_bytes in _FORMS:
+            found = np.flatnonzero(words & mask == pattern)
+            words[found] = _FIRST_HINT | (words[found] & tile | input_bytes << 3) << _HINT_SHIFT
