@@ -19,7 +19,7 @@ NEW_VENV := $(shell scripts/find-python $(BIN)/python >/dev/null 2>&1 || echo ne
 export ZIG_DEBUG_CMD = 1
 
 .PHONY: run quick test test-all lint test-native test-emulated test-slow test-safe test-profiles
-.PHONY: bench profile format new-venv
+.PHONY: programs emulator bench profile format new-venv
 
 run: .venv/built
 	$(BIN)/python -m pysme bench --threads 1 10
@@ -36,7 +36,10 @@ quick:
 	then _PYSME_ZIG_FLAGS="$(QUICK_FLAGS)" scripts/test-emulated m4 $(QUICK_TESTS); \
 	else scripts/with-build quick "$(QUICK_FLAGS)" $(QUICK_TESTS); fi
 
-test: lint test-native test-emulated
+# Each set-up has long stretches on one core, so the two go side by side.
+test: .venv/created
+	@$(MAKE) --no-print-directory -j 2 lint programs emulator
+	@$(MAKE) --no-print-directory test-native test-emulated
 
 test-all: test test-slow test-safe test-profiles
 
@@ -47,12 +50,17 @@ lint: .venv/ready
 	$(ZIG) fmt --check $(ZIG_SOURCES)
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 
-test-native: .venv/built .venv/ready
+programs: .venv/built
 	$(ZIG) build test install ladder test-programs
+
+emulator: .venv/created
+	scripts/test-emulated ""
+
+test-native: programs .venv/ready
 	$(BIN)/python $(PYTEST) -m "not slow"
 
 test-emulated: .venv/built .venv/ready
-	scripts/test-emulated m4 $(PYTEST) -m brief
+	scripts/test-emulated m4 $(PYTEST) -m "brief and not slow"
 
 test-slow: .venv/built .venv/ready
 	$(BIN)/python $(PYTEST) -m slow
@@ -62,7 +70,7 @@ test-safe: .venv/built .venv/ready
 
 test-profiles: .venv/built .venv/ready
 	scripts/test-emulated "m5 svl128 svl2048 neon" $(PYTEST) -m brief
-	scripts/test-emulated m4 $(PYTEST) -m "not brief"
+	scripts/test-emulated m4 $(PYTEST) -m "slow or not brief"
 
 bench: .venv/built .venv/ready
 	$(BIN)/python -m pysme bench $(or $(ARGS),--group all)
@@ -78,7 +86,7 @@ format: .venv/ready
 
 .venv/created: pyproject.toml $(NEW_VENV)
 	$(if $(NEW_VENV),@python=$$(scripts/find-python $(PYTHON)) && "$$python" -m venv --clear .venv)
-	$(BIN)/pip install -q -U 'setuptools>=77' 'pybind11>=2.13' 'numpy>=2' ziglang==0.17.1
+	$(BIN)/pip install -q -U 'pip>=25.1' 'setuptools>=77' 'pybind11>=2.13' 'numpy>=2' ziglang==0.17.1
 	touch $@
 
 .venv/built: .venv/created $(NATIVE_SOURCES)
@@ -86,5 +94,5 @@ format: .venv/ready
 	touch $@
 
 .venv/ready: .venv/created | .venv/built
-	$(BIN)/pip install -q --no-build-isolation -e '.[dev]'
+	$(BIN)/pip install -q --group dev
 	touch $@

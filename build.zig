@@ -23,7 +23,9 @@ const rungs = [_]Rung{
 // Contraction is off so that the source alone decides what is fused, and so what the bits are.
 const c_flags = [_][]const u8{ "-std=c23", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", "-fno-strict-aliasing" };
 // Streaming code may not call memcpy or memset, and must keep its control flow readable by the audit.
-const streaming_flags = [_][]const u8{ "-fno-builtin", "-fno-jump-tables", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops" };
+// A prologue must also come first: moved further down, its calls of the SME support routines
+// overwrite registers that are in use.
+const streaming_flags = [_][]const u8{ "-fno-builtin", "-fno-jump-tables", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-mllvm", "-enable-shrink-wrap=false" };
 // With a check on each access, a copy of the tile loop for every shape takes minutes to compile.
 const checked_flags = [_][]const u8{ "-DUNSPECIALISED", "-mllvm", "-pragma-unroll-threshold=0", "-Wno-pass-failed" };
 
@@ -74,10 +76,11 @@ const Config = struct {
         const features = std.mem.concat(b.allocator, []const u8, &.{ row.backend.compilerFeatures(), more }) catch @panic("OOM");
         const source = if (row.backend == .sme2) "csrc/kernels/sme2/kernel.c" else "csrc/kernels/simd/kernel.c";
         const result = config.object(b.fmt("{s}_{t}", .{ prefix, variant }), source, features);
-        const lender = if (row.extension == null) variant.lender() else null;
+        const lender = for (row.variants) |other| (if (other == variant.lender()) break other) else null;
         const root = result.root_module;
         root.addIncludePath(b.path(b.fmt("csrc/kernels/{t}", .{row.backend})));
         root.addCMacro(b.fmt("TYPE_{t}", .{variant}), "1");
+        if (row.extension) |e| root.addCMacro(b.fmt("EXTENSION_{s}", .{e.name}), "1");
         root.addCMacro("KERNEL_NAME", b.fmt("pysme_kernel_{s}", .{result.name}));
         root.addCMacro("TILES_NAME", b.fmt("pysme_tiles_{s}_{t}", .{ prefix, lender orelse variant }));
         if (lender == null) root.addCMacro("DEFINES_TILES", "1");

@@ -14,7 +14,13 @@ __path__ = _pkgutil.extend_path(__path__, __name__)
 from pysme import blas, energy
 from pysme._core import version as _version
 from pysme._explain import Explanation, explain
-from pysme._machine import get_num_threads, info, set_num_threads
+from pysme._machine import (
+    get_num_threads,
+    get_reproducible,
+    info,
+    set_num_threads,
+    set_reproducible,
+)
 from pysme._matmul import matmul
 from pysme._packed import PackedMatrix, pack
 from pysme._patch import patch_numpy, unpatch_numpy
@@ -27,10 +33,12 @@ __all__ = [
     "energy",
     "explain",
     "get_num_threads",
+    "get_reproducible",
     "info",
     "matmul",
     "pack",
     "patch_numpy",
     "set_num_threads",
+    "set_reproducible",
     "unpatch_numpy",
 ]

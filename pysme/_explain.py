@@ -29,6 +29,8 @@ class Explanation:
     scratch_bytes: int = 0
     #: Why no kernel runs, if none does.
     reason: str | None = None
+    #: Whether the call runs in reproducible mode.
+    reproducible: bool = False
 
     def __str__(self) -> str:
         rows = {"backend": self.backend, "route": self.route}
@@ -38,6 +40,7 @@ class Explanation:
             rows |= {
                 "kernel": f"{self.kernel}, tile {self.tile[0]} x {self.tile[1]}",
                 "sums in": str(self.accumulate),
+                "mode": "reproducible" if self.reproducible else "default",
                 "threads": str(self.threads),
                 "blocks": "{} rows x {} columns x {} deep".format(*self.blocks),
                 "scratch": f"{self.scratch_bytes / 1024:,.0f} KB",
@@ -54,6 +57,7 @@ def explain(
     dtype: DTypeLike | None = None,
     threads: int | None = None,
     accumulate: DTypeLike | None = None,
+    reproducible: bool | None = None,
     **keywords: Any,
 ) -> Explanation:
     """Say how ``matmul`` would run with these arguments, without multiplying or writing to ``out``.
@@ -66,13 +70,28 @@ def explain(
     route    numpy
     reason   no kernel for bool @ bool
     """
-    request = Request(a, b, out, dtype, threads, accumulate, keywords)
+    request = Request(a, b, out, dtype, threads, accumulate, reproducible, keywords)
     if request.why_numpy:
-        return Explanation("numpy", "numpy", reason=request.why_numpy)
+        return Explanation(
+            "numpy", "numpy", reason=request.why_numpy, reproducible=request.reproducible
+        )
     plan = request.plan()
     if plan is None:
-        return Explanation(info()["backend"], "scale", reason="the result is empty")
+        return Explanation(
+            info()["backend"],
+            "scale",
+            reason="the result is empty",
+            reproducible=request.reproducible,
+        )
     backend, kernel, route, workers, blocks, tile, scratch_bytes, sum_type = plan
     return Explanation(
-        backend, route, workers, blocks, tile, kernel, TYPE_NAMES[sum_type], scratch_bytes
+        backend,
+        route,
+        workers,
+        blocks,
+        tile,
+        kernel,
+        TYPE_NAMES[sum_type],
+        scratch_bytes,
+        reproducible=request.reproducible,
     )

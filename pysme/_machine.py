@@ -1,4 +1,4 @@
-"""What pysme found on this machine, and how many threads it may use."""
+"""What pysme found on this machine, and the settings of the process."""
 
 import json
 import operator
@@ -7,6 +7,7 @@ import sys
 import threading
 from typing import Any, SupportsIndex
 
+import numpy as np
 import threadpoolctl
 
 from pysme import _core
@@ -67,6 +68,32 @@ def set_num_threads(n: SupportsIndex) -> None:
     >>> set_num_threads(before)
     """
     _core.set_num_threads(thread_ceiling(n, "the number of threads"))
+
+
+def as_flag(value: object, name: str) -> bool:
+    """A string such as "false" would be true, so only booleans, 0 and 1 are taken."""
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def get_reproducible() -> bool:
+    """Return whether a call without ``reproducible=`` runs in reproducible mode."""
+    return _core.get_reproducible()
+
+
+def set_reproducible(flag: bool) -> None:
+    """Turn reproducible mode on or off for the whole process, patched NumPy and ``blas`` included.
+
+    In that mode a result has the same bits on every machine, in every layout and in every batch.
+
+    >>> before = get_reproducible()
+    >>> set_reproducible(True)
+    >>> get_reproducible()
+    True
+    >>> set_reproducible(before)
+    """
+    _core.set_reproducible(as_flag(flag, "the flag"))
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]

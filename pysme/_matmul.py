@@ -18,6 +18,7 @@ def matmul(
     dtype: DTypeLike | None = None,
     threads: int | None = None,
     accumulate: DTypeLike | None = None,
+    reproducible: bool | None = None,
     **keywords: Any,
 ) -> Any:
     """Multiply matrices as ``numpy.matmul`` does, on pysme's kernels.
@@ -25,14 +26,19 @@ def matmul(
     ``out``, ``dtype``, ``casting``, ``order`` and ``axes`` mean what they do in NumPy. ``b`` may
     come from ``pack``. ``threads`` is a ceiling, and never changes the bits of the result.
     ``accumulate=np.float16`` lets a float16 product sum in float16 where that is faster.
+    ``reproducible=True`` gives the same bits on every machine, in every layout and in every batch;
+    None follows ``set_reproducible``.
 
     >>> import numpy as np
     >>> x = np.array([100, 100], np.int8)
     >>> matmul(x, x), matmul(x, x, dtype=np.int32)
     (np.int8(32), np.int32(20000))
     """
-    return Request(a, b, out, dtype, threads, accumulate, keywords).run()
+    return Request(a, b, out, dtype, threads, accumulate, reproducible, keywords).run()
 
 
-_SIGNATURE = "matmul(a, b, /, out=None, *, dtype=None, threads=None, accumulate=None, **keywords)"
+_SIGNATURE = (
+    "matmul(a, b, /, out=None, *, dtype=None, threads=None, accumulate=None, reproducible=None,"
+    " **keywords)"
+)
 matmul = _core.make_matmul(matmul, Prepacked, f"{_SIGNATURE}\n--\n\n{inspect.getdoc(matmul)}")

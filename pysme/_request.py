@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pysme import _core, _keywords, _loops
 from pysme._arrays import as_array, converted, is_ready, is_tensor, strides_of_copy
-from pysme._machine import thread_ceiling
+from pysme._machine import as_flag, thread_ceiling
 
 
 class Prepacked:
@@ -53,16 +53,22 @@ class Request:
         dtype: DTypeLike | None,
         threads: int | None,
         accumulate: DTypeLike | None,
+        reproducible: bool | None,
         keywords: dict[str, Any],
     ) -> None:
         self._threads = 0 if threads is None else thread_ceiling(threads)
+        self.reproducible = (
+            _core.get_reproducible()
+            if reproducible is None
+            else as_flag(reproducible, "reproducible")
+        )
         if isinstance(a, Prepacked):
             raise TypeError("a packed matrix can only be the right operand")
         self._packed = b if isinstance(b, Prepacked) else None
         self._given, self._dtype, self._keywords = (a, b), dtype, keywords
         self._out = _keywords.only_out(out)
         if self._is_overridden():
-            self.why_numpy = "an operand has its own __array_ufunc__"
+            self._leave_to_numpy("an operand has its own __array_ufunc__", is_exact=False)
             return
 
         if keywords:
@@ -73,7 +79,9 @@ class Request:
             self._a, self._b = _left_of_packed(a, b._stand_in.dtype), b._stand_in
         self._c = self._writable_out()
         if (loop := self._choose_loop()) is None:
-            self.why_numpy = f"no kernel for {self._a.dtype} @ {self._b.dtype}"
+            dtypes = (self._a.dtype, self._b.dtype, *([] if dtype is None else [np.dtype(dtype)]))
+            is_exact = all(x.kind in "biu" for x in dtypes)
+            self._leave_to_numpy(f"no kernel for {self._a.dtype} @ {self._b.dtype}", is_exact)
             return
         self._loop = loop
         self._f16_sums = _loops.allows_f16_sums(accumulate, loop[0], loop[2])
@@ -85,6 +93,13 @@ class Request:
             raise ValueError("accumulate= differs from the one that the matrix was packed with")
         self._order = _keywords.memory_order(keywords.get("order"), self._a, self._b)
         self._result_axes = self._move_axes(keywords["axes"]) if "axes" in keywords else None
+
+    def _leave_to_numpy(self, reason: str, is_exact: bool) -> None:
+        if self.reproducible and not is_exact:
+            raise TypeError(
+                f"this product cannot be reproducible, as NumPy would compute it: {reason}"
+            )
+        self.why_numpy = reason
 
     def _is_overridden(self) -> bool:
         a, b = self._given
@@ -134,9 +149,16 @@ class Request:
             self._c = _keywords.to_the_end(self._c, in_result)
         return in_result
 
-    def _settings(self) -> tuple[_loops.DType, int, int, bool, _core.Panels | None]:
+    def _settings(self) -> tuple[_loops.DType, int, int, bool, bool, _core.Panels | None]:
         panels = None if self._packed is None else self._packed._panels
-        return self._loop[2], ord(self._order), self._threads, self._f16_sums, panels
+        return (
+            self._loop[2],
+            ord(self._order),
+            self._threads,
+            self._f16_sums,
+            self.reproducible,
+            panels,
+        )
 
     def _can_write_to(self, c: NDArray[Any]) -> bool:
         # An operand that is converted is read from its copy.

@@ -20,7 +20,7 @@ LAUNCHER = "python-emulated"
 UNAVAILABLE = 69
 GUEST_PACKAGES = (
     *("numpy>=2", "scipy", "ml_dtypes", "threadpoolctl", "rich", "pytest", "pytest-xdist"),
-    *("hypothesis", "scipy-openblas32==0.3.34.*"),
+    *("hypothesis", "scipy-openblas32==0.3.34.481.6"),
 )
 HOST_IS_ARM = platform.machine() == "aarch64"
 

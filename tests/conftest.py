@@ -6,12 +6,13 @@ if "_PYSME_PROFILE" in os.environ:
     # get ssyrk wrong under QEMU. This must come before NumPy is imported.
     os.environ["OPENBLAS_CORETYPE"] = "NEOVERSEN1"
 
-# The tests choose their own counts of threads.
+# The tests choose their own counts of threads, and their own mode.
 os.environ.pop("OMP_NUM_THREADS", None)
+os.environ.pop("PYSME_REPRODUCIBLE", None)
 
 import numpy as np
 import pytest
-from support import EMULATED, IS_PARTIAL, PROFILE, configured, small_blocks
+from support import EMULATED, IS_PARTIAL, ON_THE_UNIT, PROFILE, configured, small_blocks, tuning
 
 import pysme
 
@@ -37,6 +38,12 @@ def backends():
             yield f"{name}-bare"
 
 
+def as_parameters(names):
+    """`make test` leaves to `make test-all` the backends that few machines would choose."""
+    rare = {"portable", *["neon"] * (PROFILE == "m4")} - {pysme.info()["backends"][0]}
+    return [pytest.param(x, marks=[pytest.mark.slow] * (x in rare)) for x in names]
+
+
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, help="random cases for each property test and backend")
     parser.addoption("--seed", type=int, default=0, help="varies the random cases")
@@ -59,16 +66,20 @@ def pytest_runtest_call():
 
 def use_backend(name):
     hidden = EXTENSIONS[name.removesuffix("-bare")] if name.endswith("-bare") else []
-    return configured(PYSME_BACKEND=name.removesuffix("-bare"), _PYSME_HIDE=",".join(hidden))
+    return configured(
+        PYSME_BACKEND=name.removesuffix("-bare"),
+        _PYSME_HIDE=",".join(hidden),
+        _PYSME_TUNING=tuning(**ON_THE_UNIT),
+    )
 
 
-@pytest.fixture(params=[name for name in backends() if not name.endswith("-bare")])
+@pytest.fixture(params=as_parameters(x for x in backends() if not x.endswith("-bare")))
 def backend(request):
     with use_backend(request.param):
         yield request.param
 
 
-@pytest.fixture(params=list(backends()))
+@pytest.fixture(params=as_parameters(backends()))
 def variant(request):
     """A backend, for tests that also need the paths without its optional instructions."""
     with use_backend(request.param):

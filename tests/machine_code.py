@@ -16,6 +16,10 @@ _SCALABLE = re.compile("SVE|SME")
 _M4_HAS = re.compile(r"(?!.*(F16F16|B16B16|I16I64|F8|LUTv2)).*SME(2|F64F64)?$")
 #: Legal on any CPU with SME, in either mode.
 _ANYWHERE = re.compile(r"(rdsvl|addsvl|addspl) |zero \{ ?za|(ldr|str) za\[")
+#: What a copy of a struct compiles to. The core never reads a function's saved d8 to d15.
+_STRUCT_COPY = re.compile(
+    r"(stu?r|stp) (q\d|d([0-7]|1[6-9]|[23]\d)\b)|(str z\d|st1\w ).*\[(sp|x29)"
+)
 _BRANCH = re.compile(r"b|bl|b\.\w+|[ct]bn?z")
 
 
@@ -100,6 +104,7 @@ def faults(path, *, gated=frozenset()):
         if at in streaming:
             leaves = x.jump is not None and not 0 <= at + x.jump < len(code)
             kinds["NEON in streaming mode"] = "HasNEON" in x.features
+            kinds["a struct goes through a vector register"] = _STRUCT_COPY.match(x.text)
             kinds["thread-local in streaming mode"] = re.search(r"tpidr(ro)?_el0", x.text, re.I)
             kinds["call out of streaming mode"] = leaves or x.mnemonic in ("blr", "br", "svc")
         else:

@@ -52,9 +52,12 @@ def configured(**variables):
         yield
 
 
+#: Gives SME's units nearly all the work that they can take, whatever the estimate of its time.
+ON_THE_UNIT = {"unit_least_macs": 64, "unit_time_percent": 10**9}
 #: Makes small matrices cross every boundary of a block, a piece, a leaf and a task.
 SMALL_TUNING = {
-    **dict.fromkeys(("unit_least_macs", "unit_least_wide_macs"), 64),
+    **ON_THE_UNIT,
+    **dict.fromkeys(("unit_poll_macs", "unit_spread_steps", "far_stack_bytes"), 1),
     **dict.fromkeys(("direct_side", "unit_direct_side", "most_depth"), 32),
     **dict.fromkeys(("piece_depth", "dots_piece_depth", "rows_piece_depth"), 48),
     **dict.fromkeys(("worker_macs", "unit_worker_macs"), 4096),

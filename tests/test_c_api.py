@@ -69,6 +69,19 @@ def test_bad_arguments_get_a_status(field, value, status):
     assert (arrays == 1).all()
 
 
+def test_reproducible_mode_for_one_call_and_for_the_process(rng):
+    product, arrays = square_product(100)
+    arrays[:2] = rng.random((2, 100, 100))
+    chained = pysme.matmul(*arrays[:2], reproducible=True).tobytes()
+    with small_blocks():
+        assert LIBRARY.pysme_gemm_reproducible(c.byref(product), None) == OK
+        assert arrays[2].tobytes() == chained and not pysme.get_reproducible()
+        arrays[2] = 0
+        LIBRARY.pysme_set_reproducible(True)
+        assert LIBRARY.pysme_gemm(c.byref(product), None) == OK
+        assert arrays[2].tobytes() == chained and pysme.get_reproducible()
+
+
 def test_null_pointers():
     for name in ("gemm", "rank2k", "trmm", "trsm", "explain", "unpack"):
         assert LIBRARY[f"pysme_{name}"](None, None, None) == NULL_POINTER

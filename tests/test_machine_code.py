@@ -51,6 +51,7 @@ def test_the_audit_can_fail(tmp_path, target):
         "not on an M4",
         "large stack frame",
         "NEON in streaming mode",
+        "a struct goes through a vector register",
         "thread-local in streaming mode",
         "call out of streaming mode",
         "SVE outside streaming mode",

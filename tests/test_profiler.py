@@ -1,21 +1,32 @@
 """Exact counts of what the SME2 kernels execute, so that a compiler cannot quietly undo them."""
 
+import math
+import statistics
+from dataclasses import replace
+
 import pytest
 from support import emulation_is_available
 
+from bench.profiler import calibration, engines, model
 from bench.profiler.profiler import Profiler
 from bench.profiler.reports import COUNTED, CUBE, TYPES
 from bench.profiler.run import Run
+from pysme._cli import model_check
 
 pytestmark = [pytest.mark.host, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
-def profile():
+def profiler():
     if not emulation_is_available():
         pytest.skip("needs QEMU")
     with Profiler() as profiler:
-        yield profiler.profile
+        yield profiler
+
+
+@pytest.fixture
+def profile(profiler):
+    return profiler.profile
 
 
 def test_openblas_counts_as_it_did_for_others(profile):
@@ -27,7 +38,7 @@ def test_overhead_is_at_most_mpgemms(profile):
     for (dtype, shape), (mpgemm, _) in COUNTED.items():
         found = profile(Run("pysme", dtype, shape))
         assert found.overhead <= (mpgemm or 0.5) and found.use >= 0.99
-        assert found.totals["core stores in loops"] == 0
+        assert found.totals["core stores in loops"] == found.totals["waits for the unit"] == 0
         assert found.totals["outer products"] >= 1000 * found.totals["mode entries"]
         # The core does no packing: it would take thousands of times as many instructions.
         assert found.totals["core instructions"] < 5000
@@ -53,9 +64,9 @@ def test_small_products_vectors_and_stacks(profile, dtype):
     size = int(dtype[-2:]) // 8
     assert profile(Run("pysme", dtype, (8, 8, 8))).totals["mode entries"] == 0
     assert profile(Run("pysme", dtype, (128, 128, 128))).totals["mode entries"] == 1
-    assert profile(Run("pysme", dtype, (32, 32, 32), batch=50)).totals["mode entries"] == 1
+    assert profile(Run("unit", dtype, (32, 32, 32), batch=50)).totals["mode entries"] == 1
     for transposed, vector_reloads in (("", 0.02), ("b", 0.26)):
-        totals = profile(Run("pysme", dtype, (1, 512, 400), transposed=transposed)).totals
+        totals = profile(Run("unit", dtype, (1, 512, 400), transposed=transposed)).totals
         assert totals["outer products"] == 0
         assert 1 <= totals["bytes loaded by four"] / (512 * 400 * size) <= 1 + vector_reloads
         assert totals["bytes loaded"] <= 1.01 * totals["bytes loaded by four"]
@@ -69,10 +80,64 @@ def test_triangles_cost_little_over_half(profile, routine):
 
 
 def test_the_model_rewards_independent_tiles(profile):
-    speeds = [
-        profile(Run(x, "float32", (64, 256, 1024))).modelled_gflops for x in ("V03", "V04", "V05")
-    ]
+    speeds = [profile(Run(x, "float32", (64, 256, 1024))).gflops() for x in ("V03", "V04", "V05")]
     assert speeds == sorted(speeds)
     assert all(
         0.5 < speed / peak <= 1 for speed, peak in zip(speeds, (501, 1003, 2008), strict=True)
     )
+
+
+def test_the_model_meets_published_speeds_that_it_was_not_fitted_to(profile):
+    held_out = [x for x in calibration.published() if x.is_held_out]
+    quick = [
+        x
+        for x in held_out
+        if x.run.outer_products_needed < 1e6 and math.prod(x.run.shape[1:]) < 1e7
+    ]
+    errors = [abs(x.error(profile(x.run), model.FITTED)) for x in quick]
+    assert len(errors) > 15 and statistics.median(errors) < 0.15 and max(errors) < 0.5
+
+
+def test_the_smallest_call_on_the_unit(profile):
+    totals = profile(Run("pysme", "float32", (32, 32, 32))).totals
+    assert totals["core instructions"] < 500 and totals["system calls"] == 2
+
+
+def test_a_small_result_keeps_four_tiles_busy(profile):
+    spread = Run("pysme", "float32", (16, 16, 4096))
+    chained = profile(replace(spread, reproducible=True))
+    assert profile(spread).gflops() > 437 > chained.gflops()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_reproducible_mode_costs_the_unit_little(profile, dtype):
+    for shape in (CUBE, (64, 2112, 1024), (80, 80, 4096), (48, 48, 48)):
+        default, chained = (
+            profile(Run("unit", dtype, shape, reproducible=x)) for x in (False, True)
+        )
+        assert chained.overhead <= 1.05 * default.overhead, shape
+
+
+def test_a_solves_updates_subtract_and_do_not_scale(profile):
+    solve = profile(Run("pysme", "float32", CUBE, routine="trsm"))
+    assert not solve.parts[0][1].threads[0]["vectors summed in ZA"].any()
+
+
+def test_two_threads_on_one_unit_pack_no_more_than_one(profile):
+    for run in (Run("unit", "float32", CUBE), Run("unit", "float32", (80, 80, 12800))):
+        alone, shared = (profile(replace(run, threads=x)) for x in (1, 2))
+        assert len(shared.parts[0][1].threads) == 2
+        assert shared.totals["bytes stored"] == alone.totals["bytes stored"]
+        assert shared.nanoseconds() <= 1.02 * alone.nanoseconds()
+
+
+def test_no_product_is_sent_to_a_much_slower_engine(profiler):
+    for run in engines.NAMED[:3] + engines.drawn(30, seed=3):
+        assert min(engines.over_neon(profiler, run)) > 0.85, run
+
+
+def test_the_predictions_that_pysme_check_prints_are_the_models(profile):
+    for x in model_check.probes():
+        if math.prod(x.shape) < 1e7:
+            now = profile(Run(x.engine, x.dtype, x.shape)).nanoseconds()
+            assert x.modelled_ns == pytest.approx(now, rel=0.1), x

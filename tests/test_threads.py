@@ -51,6 +51,7 @@ def test_threadpoolctl_sees_and_limits_it():
         ),
         ("PYSME_NUM_THREADS", "0", "PYSME_NUM_THREADS must be a whole number"),
         ("_PYSME_TUNING", "thin_side=8,thick_side=9", "not 'thick_side=9'"),
+        ("PYSME_REPRODUCIBLE", "2", "PYSME_REPRODUCIBLE must be 0 or 1"),
         ("PYSME_SME_UNITS", "many", "PYSME_SME_UNITS must be a whole number"),
     ],
 )

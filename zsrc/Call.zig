@@ -12,6 +12,8 @@ machine: *const Machine,
 /// The most workers that it may use.
 ceiling: i64,
 has_read_affinity: bool,
+/// What the calling thread has done on a unit since it last let signals in.
+unpolled_macs: i64,
 caller: pool.Caller,
 lease: scratch.Lease,
 
@@ -20,6 +22,7 @@ pub inline fn begin(call: *Call, machine: *const Machine, ceiling: i64, cancel: 
     call.machine = machine;
     call.ceiling = @min(ceiling, machine.topology.cpus, pool.max_workers);
     call.has_read_affinity = false;
+    call.unpolled_macs = 0;
     call.caller.cancel = cancel;
     call.caller.context = context;
     call.caller.cancelled = .init(false);
@@ -54,6 +57,16 @@ pub fn prepareFor(call: *Call, kernel: *const Kernel) void {
 
 pub fn poll(call: *Call, worker: usize) error{Cancelled}!void {
     if (call.caller.poll(worker)) return error.Cancelled;
+}
+
+/// For work on a unit, where a poll takes the calling thread two system calls.
+pub fn pollBefore(call: *Call, worker: usize, macs: i64) error{Cancelled}!void {
+    if (worker != 0) return call.poll(worker);
+    if (call.unpolled_macs >= call.tuning().unit_poll_macs) {
+        call.unpolled_macs = 0;
+        try call.poll(0);
+    }
+    call.unpolled_macs +|= macs;
 }
 
 pub fn parallel(call: *Call, demand: pool.Demand, context: anytype, comptime function: anytype) error{Cancelled}!void {

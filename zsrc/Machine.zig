@@ -21,6 +21,7 @@ svl_bytes: i64,
 kernels: dispatch.Table,
 tuning: Tuning,
 threads: std.atomic.Value(i64),
+reproducible: std.atomic.Value(bool),
 error_text: [512:0]u8,
 
 var instance: Machine = undefined;
@@ -54,8 +55,9 @@ pub fn configure() void {
     if (machine.count("_PYSME_CLUSTER_L2")) |bytes| machine.topology.caches.cluster_l2 = bytes;
     if (machine.count("PYSME_SME_UNITS")) |units| machine.topology.units = units;
     machine.threads = .init(machine.count("PYSME_NUM_THREADS") orelse openMpThreads() orelse machine.topology.cpus);
+    machine.reproducible = .init(machine.flag("PYSME_REPRODUCIBLE"));
     machine.kernels.fill(machine.backend, machine.features);
-    machine.tuning = .of(machine.topology.caches, machine.backend);
+    machine.tuning = .of(machine.topology, machine.backend);
     machine.overrideTuning();
     pool.prepare(machine.svl_bytes, machine.tuning.spin_ns);
     ready.store(true, .release);
@@ -67,8 +69,8 @@ pub fn threadHasVectorLength(machine: *const Machine) bool {
 }
 
 /// The fastest for these types that the calling thread can run.
-pub fn kernel(machine: *const Machine, a: Type, b: Type, allow_f16_sums: bool) error{BadType}!*const Kernel {
-    const found = machine.kernels.find(a, b, allow_f16_sums) orelse return error.BadType;
+pub inline fn kernel(machine: *const Machine, a: Type, b: Type, sums: dispatch.Sums) error{BadType}!*const Kernel {
+    const found = machine.kernels.find(a, b, sums) orelse return error.BadType;
     return if (machine.threadHasVectorLength()) found else found.core;
 }
 
@@ -95,6 +97,15 @@ fn count(machine: *Machine, name: [:0]const u8) ?i64 {
     if (positive(i32, text)) |value| return value;
     machine.complain("{s} must be a whole number of at least 1, not '{s}'. ", .{ name, text[0..@min(text.len, 40)] });
     return null;
+}
+
+fn flag(machine: *Machine, name: [:0]const u8) bool {
+    const text = variable(name) orelse return false;
+    for ([_][]const u8{ "0", "1", "false", "true", "no", "yes", "off", "on" }, 0..) |word, place| {
+        if (std.ascii.eqlIgnoreCase(text, word)) return place % 2 == 1;
+    }
+    machine.complain("{s} must be 0 or 1, not '{s}'. ", .{ name, text[0..@min(text.len, 40)] });
+    return false;
 }
 
 /// Worker pools and job schedulers hand out cores by this variable. Its first number is for the

@@ -7,13 +7,54 @@
 const Tuning = @This();
 const std = @import("std");
 const Backend = @import("catalog.zig").Backend;
-const Caches = @import("runtime/topology.zig").Caches;
+const Topology = @import("runtime/topology.zig").Topology;
+
+// The choice between a matrix unit and the cores (gemm/engine.zig). The times are an M4's, as the
+// profiler models them: `make profile ARGS="--report engines"` shows how well they choose.
+
+/// How many there are of each. Efficiency cores and their units are not counted.
+unit_count: i64,
+core_count: i64,
+/// Below this, a core is done before a unit has begun.
+unit_least_macs: i64 = 24_000,
+/// The unit is chosen if it takes at most this share of a core's time, which allows for error.
+/// A huge value holds all work to it.
+unit_time_percent: i64 = 85,
+/// For a call, beyond what a core pays: holding back signals, and switching modes.
+unit_call_ns: i64 = 320,
+/// For a patch of C, a row that enters or leaves ZA, and an outer product.
+unit_patch_ps: i64 = 18_000,
+unit_row_ps: i64 = 400,
+unit_outer_ps: i64 = 285,
+/// For packing one vector: as it is, or if its elements must be interleaved or are complex.
+unit_pack_ps: i64 = 400,
+unit_shuffle_ps: i64 = 1500,
+/// In a gemv: for four vectors of the matrix, and then for each row, or for each dot product.
+unit_gemv_ps: i64 = 560,
+unit_gemv_row_ps: i64 = 850,
+unit_gemv_dot_ps: i64 = 5500,
+/// On a core: for a vector multiply-add, for loading or packing an element of A or a vector of B,
+/// and for writing a vector of C.
+core_multiply_ps: i64 = 61,
+core_load_a_ps: i64 = 95,
+core_load_b_ps: i64 = 240,
+core_write_ps: i64 = 450,
+/// In a gemv: for each vector of the matrix, and then for each row or dot product.
+core_gemv_ps: i64 = 190,
+core_gemv_line_ps: i64 = 600,
+/// For handing work to other threads and waiting for them.
+sharing_ns: i64 = 1000,
+/// What one cluster reads from memory, on its unit or on its cores, if the data exceeds its L2.
+cluster_bytes_a_ns: i64 = 146,
+cluster_l2_bytes: i64,
+/// Cores join the units if they add this much speed, to a result that is this large and deep.
+/// Below that, the small tasks that they need cost the units more packing than they bring.
+helping_percent: i64 = 30,
+helping_outputs: i64 = 1 << 23,
+helping_depth: i64 = 256,
 
 // The choice of route (gemm/plan.zig).
 
-/// Below this, a core is done before a unit has switched modes. The second is for 64-bit scalars.
-unit_least_macs: i64 = 20 * 20 * 20,
-unit_least_wide_macs: i64 = 16 * 16 * 16,
 /// With no side longer than this, planning blocks would rival the arithmetic.
 direct_side: i64,
 unit_direct_side: i64 = 128,
@@ -62,6 +103,8 @@ small_a_bytes: i64,
 /// A B this small is read in place by up to `small_b_rows` rows of A.
 small_b_bytes: i64,
 small_b_rows: i64,
+/// A unit reads B in place if its rows lie closer than this, and so share pages and cache sets well.
+unit_b_stride_bytes: i64 = 2048,
 /// Rows that lie a multiple of this apart crowd into a few sets of L1, once they outnumber its ways.
 crowding_stride_bytes: i64 = 1024,
 crowding_rows: i64 = 8,
@@ -72,6 +115,8 @@ few_rows: i64 = 256,
 /// The next block of A is prefetched too if it is no larger, and so evicts nothing that is in use.
 a_prefetch_bytes: i64,
 unit_a_prefetch_bytes: i64,
+/// A unit prefetches the next block of B if it is no larger than this.
+unit_b_prefetch_bytes: i64,
 
 // Block sizes on a core (gemm/blocking.zig).
 
@@ -115,6 +160,16 @@ unit_blocks_bytes: i64,
 /// The pages that the TLB is assumed to hold, and their size. A tile of C takes one for each row.
 unit_tlb_pages: i64 = 160,
 unit_page_bytes: i64,
+/// With thin rows, a large B is read in place: so few rows at a time that the TLB holds them, and so
+/// few bytes that the first block, which nothing has prefetched, does not matter.
+unit_stream_depth: i64 = 128,
+unit_stream_bytes: i64 = 512 << 10,
+/// Another block of columns only reads the packed A again, which costs this share of packing B again.
+unit_reread_percent: i64 = 25,
+/// With a single block of columns nothing reads A again, and a larger block would only leave L2.
+unit_passing_a_bytes: i64 = 1 << 20,
+/// Such a block is no deeper than this, so that the next can be prefetched while it is multiplied.
+unit_thin_depth: i64 = 1024,
 /// The range in which blocks are searched for, and the step from one size to the next.
 unit_least_depth: i64 = 256,
 unit_least_rows: i64 = 128,
@@ -129,6 +184,8 @@ block_outputs: i64 = 1 << 22,
 gemv_block_elements: i64 = 1 << 24,
 /// For that estimate, a small item of a stack costs as much as one with longer sides.
 item_padding_side: i64 = 16,
+/// A thread on a unit lets signals in after this much work, since that takes two system calls.
+unit_poll_macs: i64 = 1 << 27,
 /// No machine needs these, but low values make a small product cross every boundary.
 most_row_tiles: i64 = 1 << 24,
 most_column_tiles: i64 = 1 << 24,
@@ -170,6 +227,8 @@ gemv_grain_columns: i64 = 512,
 /// any may be interrupted. A unit may turn out to be a slow one, so it gets less at a time.
 round_percent: i64 = 75,
 unit_round_percent: i64 = 30,
+/// Where cores help the units, a core's first task must end well before the whole does.
+helping_round_percent: i64 = 15,
 /// In a smaller task, or a smaller share of a worker's part, set-up outweighs the balance it buys.
 least_task_macs: i64 = 1 << 18,
 last_task_percent: i64 = 2,
@@ -209,17 +268,24 @@ pub const Kernel = extern struct {
     late_packing_rows: i64 = 32,
     /// A unit that reads B in place has the core prefetch this many rows ahead.
     unit_prefetch_rows: i64 = 16,
-    /// It does not if they lie a multiple of this apart, at which a strip gets half the bandwidth.
-    unit_slow_stride_bytes: i64 = 4096,
+    /// It does not if they lie a multiple of this apart. A strip then crowds into so few sets of L2
+    /// that what was prefetched is gone again, and from memory it gets half the bandwidth.
+    unit_slow_stride_bytes: i64 = 8192,
+    /// From this depth, spreading a small result's steps over spare tiles repays adding them up.
+    unit_spread_steps: i64 = 32,
 };
 
 /// No block is larger, whatever the caches, which is what bounds scratch memory.
 const largest_block_bytes = 8 << 20;
 
-pub fn of(caches: Caches, backend: Backend) Tuning {
+pub fn of(topology: Topology, backend: Backend) Tuning {
+    const caches = topology.caches;
     // A tile of 256 bits or less reads each element of A so often that packing it soon pays.
     const is_narrow = backend.onCore() == .avx2 or backend.onCore() == .neon;
     return .{
+        .unit_count = topology.units,
+        .core_count = @max(topology.cpus - topology.efficiency_cpus, 1),
+        .cluster_l2_bytes = caches.cluster_l2,
         .direct_side = if (is_narrow) 32 else 64,
         .regroup_bytes = caches.l1,
         .a_in_place_tiles = if (is_narrow) 4 else 1 << 40,
@@ -229,6 +295,7 @@ pub fn of(caches: Caches, backend: Backend) Tuning {
         .far_b_bytes = caches.l2,
         .a_prefetch_bytes = @divFloor(caches.l2, 4),
         .unit_a_prefetch_bytes = @divFloor(caches.cluster_l2, 4),
+        .unit_b_prefetch_bytes = @divFloor(caches.cluster_l2, 2),
         .b_block_bytes = @min(@divFloor(caches.l2, 2), largest_block_bytes / 4),
         .b_depth_percent = if (is_narrow) 100 else 200,
         .a_panel_bytes = @divFloor(2 * caches.l1, 3),

@@ -11,6 +11,7 @@ const symmetric = @import("level3/symmetric.zig");
 const triangular = @import("level3/triangular.zig");
 const Axis = @import("matrix.zig").Axis;
 const Matrix = @import("matrix.zig").Matrix;
+const Type = @import("matrix.zig").Type;
 const borrowed_stack = @import("runtime/borrowed_stack.zig");
 const cpu = @import("runtime/cpu.zig");
 const validate = @import("validate.zig");
@@ -36,12 +37,16 @@ fn status(result: Error!void) Status {
 const Entry = struct {
     call: Call,
     float_state: cpu.FloatState,
+    reproducible: bool,
 
-    inline fn begin(entry: *Entry, given: ?*const api.Options) Error!void {
+    /// A null `reproducible` stands for the process's setting.
+    inline fn begin(entry: *Entry, given: ?*const api.Options, reproducible: ?bool) Error!void {
         const machine = Machine.get();
         const options = given orelse &api.Options{};
         if (options.threads < 0) return error.BadSize;
         entry.float_state = .read();
+        entry.reproducible = reproducible orelse machine.reproducible.load(.monotonic);
+        if (entry.reproducible) entry.float_state.withStandardModes().restore();
         entry.call.begin(machine, if (options.threads > 0) options.threads else machine.threads.load(.monotonic), options.cancel, options.context);
     }
 
@@ -51,12 +56,23 @@ const Entry = struct {
     }
 };
 
-fn compute(comptime routine: validate.Routine, given: ?*const Product, axes: []Axis, options: ?*const api.Options) Error!void {
+fn compute(comptime routine: validate.Routine, given: ?*const Product, axes: []Axis, options: ?*const api.Options, reproducible: ?bool) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options);
+    try entry.begin(options, reproducible);
     defer entry.end();
+    if (routine == .gemm and axes.len == 0 and given != null) inline for (.{ .f32, .f64 }) |element| {
+        var small: Problem = undefined;
+        const is_small = @as(*const u8, @ptrCast(&given.?.a.type)).* == @backingInt(@as(Type, element)) and
+            validate.smallAndPlain(&small, element, entry.call.machine, given.?, entry.reproducible);
+        if (is_small and try Job.multiplyIfDirect(&entry.call, &small)) return;
+    };
+    return computeAny(routine, &entry, given, axes);
+}
+
+/// Apart, so that a small product does not pay for its registers and its stack.
+noinline fn computeAny(comptime routine: validate.Routine, entry: *Entry, given: ?*const Product, axes: []Axis) Error!void {
     var problem: Problem = undefined;
-    try validate.product(&problem, entry.call.machine, given, routine);
+    try validate.product(&problem, &entry.call, given, routine, entry.reproducible);
     if (axes.len > 0) try validate.stack(&problem, axes);
     return switch (routine) {
         .gemm => Job.multiply(&entry.call, &problem),
@@ -66,23 +82,27 @@ fn compute(comptime routine: validate.Routine, given: ?*const Product, axes: []A
 }
 
 pub export fn pysme_gemm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.gemm, product, &.{}, options));
+    return status(compute(.gemm, product, &.{}, options, null));
 }
 
-export fn _pysme_gemm_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options) Status {
-    return status(compute(.gemm, product, axes[0..count], options));
+export fn pysme_gemm_reproducible(product: ?*const Product, options: ?*const api.Options) Status {
+    return status(compute(.gemm, product, &.{}, options, true));
+}
+
+export fn _pysme_gemm_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: bool) Status {
+    return status(compute(.gemm, product, axes[0..count], options, reproducible));
 }
 
 pub export fn pysme_rank2k(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.rank2k, product, &.{}, options));
+    return status(compute(.rank2k, product, &.{}, options, null));
 }
 
 pub export fn pysme_trmm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.trmm, product, &.{}, options));
+    return status(compute(.trmm, product, &.{}, options, null));
 }
 
 pub export fn pysme_trsm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.trsm, product, &.{}, options));
+    return status(compute(.trsm, product, &.{}, options, null));
 }
 
 /// A product inside NumPy's own matmul, which leaves a few KB of the smallest stack that Python allows.
@@ -93,9 +113,9 @@ const Patched = struct {
     outcome: Call.Error!void,
 
     fn multiply(patched: *Patched, given: ?*const Product) Error!void {
-        try patched.entry.begin(null);
+        try patched.entry.begin(null, null);
         defer patched.entry.end();
-        try validate.product(&patched.problem, patched.entry.call.machine, given, .gemm);
+        try validate.product(&patched.problem, &patched.entry.call, given, .gemm, patched.entry.reproducible);
         patched.job.prepare(&patched.entry.call, &patched.problem);
         if (patched.job.plan == .direct) run(patched) else try borrowed_stack.call(patched, run);
         return patched.outcome;
@@ -116,12 +136,12 @@ export fn _pysme_gemm_raising(product: ?*const Product) Status {
     return status(patched.multiply(product));
 }
 
-fn explain(given: ?*const Product, axes: []Axis, options: ?*const api.Options, result: ?*api.Plan) Error!void {
+fn explain(given: ?*const Product, axes: []Axis, options: ?*const api.Options, reproducible: ?bool, result: ?*api.Plan) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options);
+    try entry.begin(options, reproducible);
     defer entry.end();
     var p: Problem = undefined;
-    try validate.product(&p, entry.call.machine, given, .gemm);
+    try validate.product(&p, &entry.call, given, .gemm, entry.reproducible);
     if (axes.len > 0) try validate.stack(&p, axes);
     var job: Job = undefined;
     job.prepare(&entry.call, &p);
@@ -143,11 +163,11 @@ fn explain(given: ?*const Product, axes: []Axis, options: ?*const api.Options, r
 }
 
 export fn pysme_explain(product: ?*const Product, options: ?*const api.Options, result: ?*api.Plan) Status {
-    return status(explain(product, &.{}, options, result));
+    return status(explain(product, &.{}, options, null, result));
 }
 
-export fn _pysme_explain_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, result: ?*api.Plan) Status {
-    return status(explain(product, axes[0..count], options, result));
+export fn _pysme_explain_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: bool, result: ?*api.Plan) Status {
+    return status(explain(product, axes[0..count], options, reproducible, result));
 }
 
 fn checkGeneral(given: ?*const Matrix, rows: i64, columns: i64) Error!Matrix {
@@ -160,11 +180,11 @@ fn checkGeneral(given: ?*const Matrix, rows: i64, columns: i64) Error!Matrix {
 
 fn pack(given: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, options: ?*const api.Options, result: ?**Packed) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options);
+    try entry.begin(options, null);
     defer entry.end();
     const b = try checkGeneral(given, k, n);
     const to = result orelse return error.NullPointer;
-    to.* = try .create(&entry.call, try entry.call.machine.kernel(b.type, b.type, allow_f16_sums), b, k, n);
+    to.* = try .create(&entry.call, try entry.call.machine.kernel(b.type, b.type, validate.sumsFor(entry.reproducible, allow_f16_sums)), b, k, n);
 }
 
 export fn pysme_pack(b: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, result: ?**Packed) Status {
@@ -190,7 +210,7 @@ export fn pysme_unpack(b: ?*const Packed, to: ?*const Matrix) Status {
 }
 
 export fn pysme_packed_bytes(b: ?*const Packed) usize {
-    return (b orelse return 0).memory.bytes.len;
+    return (b orelse return 0).bytes();
 }
 
 export fn pysme_packed_free(b: ?*Packed) void {
@@ -203,6 +223,14 @@ export fn pysme_get_num_threads() c_int {
 
 export fn pysme_set_num_threads(count: c_int) void {
     if (count >= 1) Machine.get().threads.store(count, .monotonic);
+}
+
+export fn pysme_get_reproducible() bool {
+    return Machine.get().reproducible.load(.monotonic);
+}
+
+export fn pysme_set_reproducible(wanted: bool) void {
+    Machine.get().reproducible.store(wanted, .monotonic);
 }
 
 export fn pysme_version() [*:0]const u8 {

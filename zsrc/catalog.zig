@@ -74,7 +74,7 @@ pub const Row = struct {
     backend: Backend,
     /// Instructions beyond the backend's own: a suffix for names, what the CPU must have, and what
     /// the compiler calls it.
-    extension: ?struct { name: []const u8, needs: features.Feature, compiler_feature: []const u8 } = null,
+    extension: ?struct { name: []const u8, needs: ?features.Feature = null, compiler_feature: []const u8 = "" } = null,
     variants: []const Variant = &.{ .f32, .f64, .c64, .c128, .f16, .bf16, .i8, .i16, .i32, .i64 },
 };
 
@@ -93,6 +93,8 @@ pub const rows = [_]Row{
     extended(.avx2, "vnni", .avx_vnni, "avxvnni", &.{.i8}),
     .{ .backend = .avx2 },
     .{ .backend = .portable },
+    // Second, so that it is chosen only where every step must be fused.
+    .{ .backend = .portable, .extension = .{ .name = "fused" }, .variants = &.{ .f32, .f64, .c64, .c128, .f16, .bf16 } },
 };
 
 fn extended(backend: Backend, name: []const u8, needs: features.Feature, compiler_feature: []const u8, variants: []const Variant) Row {

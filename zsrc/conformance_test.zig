@@ -28,7 +28,7 @@ test "blocks are exact and contained, with any batch, factors, conjugation, regi
 }
 
 test "an element's bits depend on k and on its start alone" {
-    try forEveryKernel(.{ products.sameBitsAnywhere, products.startsAsTold });
+    try forEveryKernel(.{ products.sameBitsAnywhere, products.startsAsTold, products.isTheChainItClaims });
 }
 
 test "both forms of gemv" {

@@ -53,6 +53,6 @@ export fn _pysme_reconfigure() void {
 }
 
 export fn _pysme_peak(element: matrix.Type, rounds: i64) i64 {
-    const kernel = Machine.get().kernel(element, element, false) catch return 0;
+    const kernel = Machine.get().kernel(element, element, .usual) catch return 0;
     return (kernel.descriptor.peak orelse return 0)(rounds);
 }

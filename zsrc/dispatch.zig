@@ -42,21 +42,27 @@ var kernels: [entries.len]Kernel = undefined;
 pub fn load(index: usize, features: Features) ?*Kernel {
     const entry = &entries[index];
     if (!runs(entry.row.backend, features)) return null;
-    if (entry.row.extension) |extension| if (!features.contains(extension.needs)) return null;
+    if (entry.row.extension) |extension| if (extension.needs) |feature| if (!features.contains(feature)) return null;
     const loaded = &kernels[index];
     loaded.* = .{ .backend = @tagName(entry.row.backend), .name = entry.name, .descriptor = undefined, .core = loaded };
     entry.describe(&loaded.descriptor);
     return loaded;
 }
 
+/// How a caller wants floats to be summed.
+pub const Sums = enum { usual, in_f16_if_faster, reproducible };
+
 /// The kernels of one backend, and of the core beside it for the types that a matrix unit lacks.
 pub const Table = struct {
     by_types: std.EnumArray(Type, std.EnumArray(Type, ?*const Kernel)) = .initFill(.initFill(null)),
+    /// Of a floating type, the fastest whose sums are chains.
+    chains: std.EnumArray(Type, ?*const Kernel) = .initFill(null),
     /// Never the core's beside a unit, which is faster at float32 sums than the core is at these.
     f16_sums: ?*const Kernel = null,
 
-    pub fn find(table: *const Table, a: Type, b: Type, allow_f16_sums: bool) ?*const Kernel {
-        if (allow_f16_sums and a == .f16 and b == .f16 and table.f16_sums != null) return table.f16_sums;
+    pub inline fn find(table: *const Table, a: Type, b: Type, sums: Sums) ?*const Kernel {
+        if (sums == .reproducible and a == b and a.isFloat()) return table.chains.getPtrConst(a).*;
+        if (sums == .in_f16_if_faster and a == .f16 and b == .f16 and table.f16_sums != null) return table.f16_sums;
         return table.by_types.getPtrConst(a).getPtrConst(b).*;
     }
 
@@ -78,8 +84,9 @@ pub const Table = struct {
             const added = load(index, features) orelse continue;
             const d = &added.descriptor;
             const sums_in_f16 = d.sum_type == .f16;
-            if (d.on_matrix_unit) added.core = (table.find(d.a_type, d.b_type, sums_in_f16) orelse continue).core;
+            if (d.on_matrix_unit) added.core = (table.find(d.a_type, d.b_type, if (sums_in_f16) .in_f16_if_faster else .usual) orelse continue).core;
             if (sums_in_f16) table.f16_sums = added else table.put(added);
+            if (d.is_chain) table.chains.set(d.a_type, added);
         }
     }
 

@@ -61,6 +61,7 @@ pub const Block = extern struct {
     diagonal: i64 = 0,
     region: Region = .full,
     start: Start = .from_zero,
+    any_order: bool = false,
     tuning: *const Tuning.Kernel,
     ahead: [2]Ahead = .{ .{}, .{} },
 };
@@ -114,6 +115,7 @@ pub const Descriptor = extern struct {
     packed_b_type: Type,
     sum_type: Type,
     on_matrix_unit: bool,
+    is_chain: bool,
     a_in_place: bool,
     b_in_place: bool,
     gemv_takes_any_strides: bool,

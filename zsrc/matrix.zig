@@ -30,6 +30,10 @@ pub const Type = enum(u8) {
         return t == .f32 or t == .f64 or t.isComplex();
     }
 
+    pub fn isFloat(t: Type) bool {
+        return t.isBlas() or t == .f16 or t == .bf16;
+    }
+
     pub fn isByte(t: Type) bool {
         return t == .i8 or t == .u8;
     }
@@ -102,6 +106,13 @@ pub const Matrix = extern struct {
         result.row_stride = m.column_stride;
         result.column_stride = m.row_stride;
         result.upper = !m.upper;
+        return result;
+    }
+
+    /// With its `rows` rows in the opposite order.
+    pub fn upsideDown(m: Matrix, rows: i64) Matrix {
+        var result = m.at(rows - 1, 0);
+        result.row_stride = -%m.row_stride;
         return result;
     }
 

@@ -1,9 +1,11 @@
 //! Turns a caller's description of a product into a problem that the driver can trust.
 const std = @import("std");
+const Call = @import("Call.zig");
 const Machine = @import("Machine.zig");
 const api = @import("api.zig");
 const Packed = @import("gemm/Packed.zig");
 const Problem = @import("gemm/Problem.zig");
+const Sums = @import("dispatch.zig").Sums;
 const matrix = @import("matrix.zig");
 const Matrix = matrix.Matrix;
 
@@ -12,6 +14,8 @@ pub const Routine = enum { gemm, rank2k, trmm, trsm };
 
 /// Sizes and extents stay below this, so that the driver's sums and small multiples cannot overflow.
 const limit = 1 << 56;
+/// A power of two. With a longer side, the general checks are no part of the time worth saving.
+const small_side = 64;
 
 /// The enums of a matrix come from C, and may hold anything.
 pub fn enums(m: *const Matrix) Error!void {
@@ -57,6 +61,36 @@ inline fn isOrdinary(p: *const Problem) bool {
     return is_usual and sizes < 1 << 18 and strides < 1 << 36 and (strides | addresses) & (widest - 1) == 0;
 }
 
+/// The commonest small call, told from a few bits: one product of dense rows, with no factors. Most
+/// of the problem's fields are then constants, and the compiler drops the code for other values.
+pub inline fn smallAndPlain(p: *Problem, comptime element: matrix.Type, machine: *const Machine, given: *const api.Product, reproducible: bool) bool {
+    // A matrix's type, structure, triangle and conjugation lie in four adjacent bytes.
+    const tags: [3]*const u32 = .{ @ptrCast(@alignCast(&given.a.type)), @ptrCast(@alignCast(&given.b.type)), @ptrCast(@alignCast(&given.c.type)) };
+    const factors: [4]u64 = @bitCast([4]f64{ given.alpha[0], given.alpha[1], given.beta[0], given.beta[1] });
+    const unusual = (factors[0] ^ @as(u64, @bitCast(@as(f64, 1)))) | factors[1] | factors[2] | factors[3] | @intFromPtr(given.packed_b) | @as(u64, @bitCast(given.batch ^ 1));
+    const sizes: u64 = @bitCast((given.m -% 1) | (given.n -% 1) | (given.k -% 1));
+    const tag: u32 = @backingInt(element);
+    if (unusual | sizes / small_side | (tags[0].* ^ tag) | (tags[1].* ^ tag) | (tags[2].* ^ tag) != 0) return false;
+
+    const bytes = comptime element.bytes();
+    const strides: u64 = @bitCast(given.a.row_stride | given.b.row_stride | given.c.row_stride);
+    const misaligned = (strides | given.a.data | given.b.data | given.c.data) & @as(u64, @intCast(element.scalarBytes() - 1));
+    const gaps: u64 = @bitCast((given.a.column_stride ^ bytes) | (given.b.column_stride ^ bytes) | (given.c.column_stride ^ bytes));
+    if (misaligned | gaps | strides >> 36 != 0 or given.a.data == 0 or given.b.data == 0 or given.c.data == 0) return false;
+    p.* = .{
+        .kernel = machine.kernel(element, element, sumsFor(reproducible, false)) catch return false,
+        .tuning = &machine.tuning,
+        .m = given.m,
+        .n = given.n,
+        .k = given.k,
+        .a = .{ .data = given.a.data, .row_stride = given.a.row_stride, .column_stride = bytes, .type = element },
+        .b = .{ .data = given.b.data, .row_stride = given.b.row_stride, .column_stride = bytes, .type = element },
+        .c = .{ .data = given.c.data, .row_stride = given.c.row_stride, .column_stride = bytes, .type = element },
+        .reproducible = reproducible,
+    };
+    return true;
+}
+
 fn structures(p: *const Problem, routine: Routine) Error!void {
     const general = p.a.structure == .general and p.b.structure == .general and p.c.structure == .general;
     if (routine == .gemm and general and matrix.equals(p.alpha, 1) and matrix.equals(p.beta, 0)) return;
@@ -85,7 +119,12 @@ pub fn stack(p: *Problem, axes: []matrix.Axis) Error!void {
     p.outer = axes;
 }
 
-pub inline fn product(p: *Problem, machine: *const Machine, pointer: ?*const api.Product, routine: Routine) Error!void {
+pub fn sumsFor(reproducible: bool, allow_f16_sums: bool) Sums {
+    return if (reproducible) .reproducible else if (allow_f16_sums) .in_f16_if_faster else .usual;
+}
+
+pub inline fn product(p: *Problem, call: *Call, pointer: ?*const api.Product, routine: Routine, reproducible: bool) (Error || Call.Error)!void {
+    const machine = call.machine;
     const given = pointer orelse return error.NullPointer;
     const has_b = (routine == .gemm or routine == .rank2k) and given.packed_b == null;
     try enums(&given.a);
@@ -103,22 +142,28 @@ pub inline fn product(p: *Problem, machine: *const Machine, pointer: ?*const api
         .c = given.c,
         .alpha = given.alpha,
         .beta = given.beta,
+        .reproducible = reproducible and given.a.type.isFloat(),
     };
     if (given.packed_b) |packed_b| {
-        const b: *const Packed = @ptrCast(@alignCast(packed_b));
+        var b: *const Packed = @ptrCast(@alignCast(packed_b));
         try usable(machine, b);
+        if (p.reproducible) b = try @constCast(b).forChains(call);
         if (b.k != p.k or b.n != p.n) return error.BadSize;
         if (!b.kernel.takes(p.a.type, b.type)) return error.BadType;
         p.kernel = b.kernel;
         p.b.type = b.type;
         p.prepacked = &b.panels;
-    } else p.kernel = try machine.kernel(p.a.type, p.b.type, given.allow_f16_sums and p.c.type == .f16);
+    } else p.kernel = try machine.kernel(p.a.type, p.b.type, sumsFor(reproducible, given.allow_f16_sums and p.c.type == .f16));
     try resultType(p);
     if (routine != .gemm or !isOrdinary(p)) try exactly(p, routine);
 }
 
 fn exactly(p: *Problem, routine: Routine) Error!void {
     const has_b = (routine == .gemm or routine == .rank2k) and p.prepacked == null;
+    // So that every route agrees on which factors are 0 or 1.
+    if (p.a.type == .f32 or p.a.type == .c64) for ([_]*f64{ &p.alpha[0], &p.alpha[1], &p.beta[0], &p.beta[1] }) |part| {
+        part.* = @as(f32, @floatCast(part.*));
+    };
     // Only a complex matrix stays marked as conjugated.
     p.a = p.a.conjugatedIf(false);
     p.b = p.b.conjugatedIf(false);

@@ -82,7 +82,7 @@ fn Pysme(comptime T: type) type {
         /// Walks the blocks of pysme's plan, and either packs them or multiplies what was packed last.
         fn half(p: *const Product(T), packs: bool) void {
             const machine = pysme.Machine.get();
-            const kernel = machine.kernel(element, element, false) catch std.process.fatal("this build has no {t}", .{element});
+            const kernel = machine.kernel(element, element, .usual) catch std.process.fatal("this build has no {t}", .{element});
             const d = &kernel.descriptor;
             const blocks = pysme.blocking.forPacking(&machine.tuning, d, p.m, p.n, p.k);
             var rows_left: pysme.matrix.Range = .{ .end = p.m };

@@ -6,8 +6,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from bench.profiler.calibration import LADDER
 from bench.profiler.profiler import Profile, Profiler
-from bench.profiler.reports import LADDER, REPORTS, Rows, label
+from bench.profiler.reports import REPORTS, Rows, label
 from bench.profiler.run import Run
 from pysme._cli.bench import shape
 from pysme._cli.output import progress
@@ -15,8 +16,7 @@ from pysme._cli.output import progress
 
 def details(profile: Profile) -> Rows:
     how = "scaled from slabs" if profile.from_slabs else "counted"
-    totals = dict(profile.totals)
-    nanoseconds = totals.pop("nanoseconds")
+    totals, nanoseconds = profile.totals, profile.nanoseconds()
     yield [f"{profile.run.target}, {label(profile.run)}", "", "how"]
     yield ["outer products needed", f"{profile.run.outer_products_needed:,.0f}", "by definition"]
     for name, count in totals.items():
@@ -24,8 +24,8 @@ def details(profile: Profile) -> Rows:
     if totals["outer products"]:
         yield ["overhead", f"{profile.overhead:.3f}", how]
         yield ["tile use", f"{profile.use:.1%}", how]
-    yield ["microseconds on one M4 unit", f"{nanoseconds / 1e3:,.1f}", "modelled"]
-    yield ["GFLOPS on one M4 unit", f"{profile.modelled_gflops:,.0f}", "modelled"]
+    yield ["microseconds on one thread of an M4", f"{nanoseconds / 1e3:,.1f}", "modelled"]
+    yield ["GFLOPS on one thread of an M4", f"{profile.gflops():,.0f}", "modelled"]
 
 
 def show(rows: Rows) -> None:
@@ -40,7 +40,9 @@ def main() -> None:
     parser.add_argument(
         "--report", nargs="+", choices=REPORTS, help="tables, instead of one product"
     )
-    parser.add_argument("--target", default="pysme", choices=["pysme", "openblas", *LADDER])
+    parser.add_argument(
+        "--target", default="pysme", choices=["pysme", "unit", "neon", "openblas", *LADDER]
+    )
     parser.add_argument("--shape", type=shape, default="512x512x512", metavar="MxNxK")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--result", metavar="DTYPE", help="as matmul's dtype=")
@@ -48,10 +50,11 @@ def main() -> None:
     parser.add_argument("--transposed", default="", choices=["a", "b", "ab"])
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--routine", default="matmul", choices=["matmul", "syrk", "trmm", "trsm"])
+    parser.add_argument("--reproducible", action="store_true")
     options = vars(parser.parse_args())
     reports = options.pop("report")
     run = Run(**options)
-    if run.target != "pysme" and (run.routine != "matmul" or run.batch > 1):
+    if not run.is_ours and (run.routine != "matmul" or run.batch > 1):
         parser.error("--routine and --batch are for pysme alone")
     if run.target in LADDER and (run.transposed or run.dtype not in ("float32", "float64")):
         parser.error("the rungs take row-major float32 or float64")

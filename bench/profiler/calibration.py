@@ -32,7 +32,11 @@ class Published:
 def published() -> list[Published]:
     lines = Path(__file__).with_name("published.csv").read_text().splitlines()
     found = [
-        Published(Run("openblas", dtype, (int(x["m"]), int(x["n"]), int(x["k"]))), float(x[dtype]), i % 2 == 1)
+        Published(
+            Run("openblas", dtype, (int(x["m"]), int(x["n"]), int(x["k"]))),
+            float(x[dtype]),
+            i % 2 == 1,
+        )
         for i, x in enumerate(csv.DictReader(line for line in lines if not line.startswith("#")))
         for dtype in ("float32", "float64")
         if x[dtype]

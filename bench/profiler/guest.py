@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 import pysme
 from bench.profiler import stand_ins
-from bench.profiler.run import Run
+from bench.profiler.run import Plan, Run
 from pysme._bench.cblas import Cblas
 from pysme._bench.suite import dtype_named
-from pysme._cli.settings import ENGINES, configured
+from pysme._cli.settings import held_to
 
 WATCH, CLEAR_CACHE, START, STOP = range(4)
 COLUMN_MAJOR = 102
@@ -60,7 +60,9 @@ def bind_rung(name: str, a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]) -> C
     return lambda: (rung(product), a, b, c, scratch)
 
 
-def bind_openblas(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any], packs: bool) -> Callable[[], object]:
+def bind_openblas(
+    a: NDArray[Any], b: NDArray[Any], c: NDArray[Any], packs: bool
+) -> Callable[[], object]:
     """Only a row-major call may skip packing. A column-major one computes the same as B' A'."""
     call = OPENBLAS.bind(a, b, c)
     assert isinstance(call, partial)
@@ -69,8 +71,8 @@ def bind_openblas(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any], packs: bool
     return partial(call.func, COLUMN_MAJOR, *swapped) if packs else call
 
 
-def bind(run: Run) -> tuple[Callable[[], object], tuple[int, int, int]]:
-    """The call to trace, and the blocks of pysme's plan for the whole product."""
+def bind(run: Run) -> tuple[Callable[[], object], Plan]:
+    """The call to trace, and pysme's plan for the whole product."""
     dtype = dtype_named(run.dtype)
     stack = (run.batch,) if run.batch > 1 else ()
 
@@ -82,43 +84,43 @@ def bind(run: Run) -> tuple[Callable[[], object], tuple[int, int, int]]:
     (m, n, k), (slab_m, slab_n, slab_k) = run.shape, run.slab or run.shape
     a, b = operand(m, k, "a" in run.transposed), operand(k, n, "b" in run.transposed)
     c = zeros((*stack, m, n), dtype_named(run.result or run.dtype))
-    options: dict[str, Any] = {
-        "dtype": c.dtype,
-        "threads": run.threads,
-        "accumulate": run.accumulate,
-    }
-    blocks = pysme.explain(a, b, c, **options).blocks
+    options: dict[str, Any] = {"threads": run.threads}
+    if run.result or run.accumulate:
+        options |= {"dtype": c.dtype, "accumulate": run.accumulate}
+    found = pysme.explain(a, b, c, **options)
+    plan = Plan(found.blocks, found.threads, found.backend)
     a, b, c = a[..., :slab_m, :slab_k], b[..., :slab_k, :slab_n], c[..., :slab_m, :slab_n]
 
     if run.target == "openblas":
-        return bind_openblas(a, b, c, run.packs), blocks
+        return bind_openblas(a, b, c, run.packs), plan
     if not run.is_ours:
-        return bind_rung(run.target, a, b, c), blocks
+        return bind_rung(run.target, a, b, c), plan
     if run.routine == "syrk":
-        return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=run.threads), blocks
+        return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=run.threads), plan
     if run.routine != "matmul":
         return partial(
             getattr(pysme.blas, run.routine), 1, a, b, overwrite_b=1, threads=run.threads
-        ), blocks
-    if slab_k < k:
+        ), plan
+    if slab_k < k and not run.reproducible:
         # Most chunks of a long k add to C.
-        return partial(pysme.blas.gemm, 1, a, b, 1, c, overwrite_c=1, threads=1), blocks
-    return partial(pysme.matmul, a, b, c, **options), blocks
+        return partial(pysme.blas.gemm, 1, a, b, 1, c, overwrite_c=1, threads=1), plan
+    return partial(pysme.matmul, a, b, c, **options), plan
 
 
 def main() -> None:
     watch_libraries()
     for line in sys.stdin:
         run = Run(**json.loads(line))
-        with configured(**ENGINES.get(run.target, {})):
-            call, blocks = bind(run)
+        with held_to(run.target):
+            pysme.set_reproducible(run.reproducible)
+            call, plan = bind(run)
             calls = [bind(run)[0] if run.is_cold else call for _ in range(run.passes)]
             tell_plugin(CLEAR_CACHE, run.apart)
             for call in calls:
                 tell_plugin(START)
                 call()
                 tell_plugin(STOP)
-        print(json.dumps(blocks), flush=True)
+        print(json.dumps(plan), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Self
 
 from bench.profiler import events, model, slabs
-from bench.profiler.run import Run, Shape
+from bench.profiler.run import Plan, Run
 from bench.profiler.trace import Trace
 from pysme._bench.suite import dtype_named
 
 ROOT = Path(__file__).parents[2]
-#: A product of more outer products than this is estimated from slabs.
+#: A product of more outer products than this is estimated from slabs: twice as many, for ours.
 BUDGET = 4.3e6
+#: The fast ones of an M4 Pro, for which the engine is chosen.
+UNITS, CORES = 2, 10
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Profiler(ExitStack):
         variables = {"QEMU_PLUGIN": f"{plugin},trace={self._prefix}", "OPENBLAS_NUM_THREADS": "1"}
         # Emulated time must not decide whether workers join in, or how long they spin.
         variables["_PYSME_TUNING"] = f"brief_macs=1,spin_ns=1,{os.environ.get('_PYSME_TUNING', '')}"
+        variables |= {"PYSME_SME_UNITS": str(UNITS), "_PYSME_CPUS": str(CORES)}
         guest = subprocess.Popen(
             [ROOT / "scripts/emulate", "m5", "-m", "bench.profiler.guest"],
             env={**os.environ, **variables},
@@ -78,13 +81,15 @@ class Profiler(ExitStack):
         self._traced: dict[Run, Traced] = {}
         return self
 
-    def _send(self, run: Run) -> Shape:
+    def _send(self, run: Run) -> Plan:
         assert self._guest.stdin and self._guest.stdout
         print(json.dumps(asdict(run)), file=self._guest.stdin, flush=True)
         if not (answer := self._guest.stdout.readline()):
             raise RuntimeError(f"the emulated guest stopped on {run}")
-        mc, nc, kc = json.loads(answer)
-        return mc, nc, kc
+        return Plan(*json.loads(answer))
+
+    def plan(self, run: Run) -> Plan:
+        return self._send(replace(run, passes=0))
 
     def _trace(self, run: Run) -> Traced:
         if run not in self._traced:
@@ -98,15 +103,21 @@ class Profiler(ExitStack):
 
     def profile(self, run: Run) -> Profile:
         m, n, k = run.shape
-        is_plain = run.routine == "matmul" and run.batch == 1 and run.dtype in ("float32", "float64")
+        is_plain = (
+            run.routine == "matmul" and run.batch == 1 and run.dtype in ("float32", "float64")
+        )
         padded = replace(run, shape=(max(m, 16), max(n, 16), k))
         size = (m * k + k * n + m * n) * run.batch * dtype_named(run.dtype).itemsize
         fits = size <= slabs.L2_BYTES
         warmed = replace(run, passes=2 if fits or run.is_ours else 1, is_cold=not fits)
-        if not is_plain or run.threads > 1 or padded.outer_products_needed <= BUDGET:
+        if (
+            not is_plain
+            or run.threads > 1
+            or padded.outer_products_needed <= BUDGET * (2 if run.is_ours else 1)
+        ):
             weights = {warmed: 1.0}
         elif run.is_ours:
-            weights = slabs.of_blocks(warmed, self._send(replace(run, passes=0)))
+            weights = slabs.of_blocks(warmed, self.plan(run).blocks)
         else:
             weights = slabs.of_peer(run)
         return Profile(run, [(weight, self._trace(part)) for part, weight in weights.items()])

@@ -1,20 +1,22 @@
 """The tables of the performance page. Each report yields its header, and then its rows."""
 
+import math
 import statistics
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TypeAlias
 
-from bench.profiler.profiler import Profile, Profiler
+from bench.profiler import calibration, engines, model, slabs
+from bench.profiler.calibration import LADDER
+from bench.profiler.profiler import CORES, UNITS, Profile, Profiler
 from bench.profiler.run import Run, Shape
 from pysme._bench import suite
+from pysme._cli import model_check
 
 Rows: TypeAlias = Iterator[list[str]]
 REAL = ("float32", "float64")
 CUBE = (512, 512, 512)
 
-#: Published for one thread of an M4 Pro at about 3000 x 3000 x 4000, in units of 2^30 a second.
-LADDER = {"V02": 229, "V03": 398, "V04": 747, "V05": 1315, "V06": 1270}
 #: Published: how many times slower each is in f64 at n = 4096 than at 4095 or 4097.
 FALL = {"V03": 2.4, "V04": 2.4, "V05": 2.4, "V06": 1.2}
 
@@ -39,6 +41,7 @@ def label(run: Run) -> str:
     notes = [run.dtype, " x ".join(map(str, run.shape))]
     notes += [f"{run.batch} items"] * (run.batch > 1) + [run.routine] * (run.routine != "matmul")
     notes += [f"{name} transposed" for name in run.transposed]
+    notes += ["reproducible"] * run.reproducible
     return ", ".join(notes + ["16-bit sums"] * bool(run.accumulate))
 
 
@@ -59,8 +62,34 @@ def counts(profiler: Profiler) -> Rows:
         ours, theirs = (profiler.profile(Run(x, dtype, shape)) for x in ("pysme", "openblas"))
         yield [label(ours.run), *_counted(ours), *_counted(theirs), str(mpgemm or "")]
     transposed = [Run("pysme", "float32", CUBE, transposed=x) for x in ("a", "b", "ab")]
-    for run in transposed + TYPES:
+    chained = [Run("pysme", dtype, CUBE, reproducible=True) for dtype in REAL]
+    for run in transposed + TYPES + chained:
         yield [label(run), *_counted(profiler.profile(run)), "", "", "", ""]
+
+
+def error(profiler: Profiler) -> Rows:
+    """The model against published speeds: those that it was fitted to, and those held out."""
+    yield ["half", "runs", "median error", "under 25%", "nine in ten under", "worst"]
+    for name, is_held_out in (("fitted", False), ("held out", True)):
+        half = [x for x in calibration.published() if x.is_held_out == is_held_out]
+        errors = [abs(x.error(profiler.profile(x.run), model.FITTED)) for x in half]
+        ninth, near = (
+            statistics.quantiles(errors, n=10, method="inclusive")[-1],
+            sum(x < 0.25 for x in errors) / len(half),
+        )
+        yield [
+            name,
+            str(len(half)),
+            *(f"{x:.1%}" for x in (statistics.median(errors), near, ninth, max(errors))),
+        ]
+
+
+def fit(profiler: Profiler) -> Rows:
+    """The costs that fit one half of the published speeds best, for model.py."""
+    yield ["cost", "fitted now", "in use"]
+    half = {x: profiler.profile(x.run) for x in calibration.published() if not x.is_held_out}
+    for name, value in asdict(calibration.fit(half)).items():
+        yield [name, str(value), str(getattr(model.FITTED, name))]
 
 
 def ladder(profiler: Profiler) -> Rows:
@@ -68,11 +97,11 @@ def ladder(profiler: Profiler) -> Rows:
     yield ["rung", "published GFLOPS", "modelled", "error", "published fall", "modelled fall"]
     for rung, published in LADDER.items():
         speed = published * 2**30 / 1e9
-        modelled = profiler.profile(Run(rung, "float32", (3000, 3000, 4000))).modelled_gflops
+        modelled = profiler.profile(Run(rung, "float32", (3000, 3000, 4000))).gflops()
         row = [rung, f"{speed:.0f}", f"{modelled:.0f}", f"{modelled / speed - 1:+.0%}", "", ""]
         if rung in FALL:
             below, at, above = (
-                profiler.profile(Run(rung, "float64", (4096, n, 4096))).modelled_gflops
+                profiler.profile(Run(rung, "float64", (4096, n, 4096))).gflops()
                 for n in (4095, 4096, 4097)
             )
             row[4:] = [f"{FALL[rung]}x", f"{(below + above) / 2 / at:.1f}x"]
@@ -86,7 +115,7 @@ def _speeds(shapes: list[Shape], targets: tuple[str, ...]) -> Callable[[Profiler
         yield ["m x n x k", *(f"{target} f{dtype[-2:]}" for dtype, target in columns)]
         table = []
         for shape in shapes:
-            table.append([profiler.profile(Run(t, d, shape)).modelled_gflops for d, t in columns])
+            table.append([profiler.profile(Run(t, d, shape)).gflops() for d, t in columns])
             yield [" x ".join(map(str, shape)), *(f"{speed:.0f}" for speed in table[-1])]
         yield [
             "geometric mean",
@@ -94,6 +123,92 @@ def _speeds(shapes: list[Shape], targets: tuple[str, ...]) -> Callable[[Profiler
         ]
 
     return report
+
+
+def _bound(shape: Shape) -> float:
+    """The float32 GFLOPS that memory and outer products on partly padded tiles allow."""
+    m, n, k = shape
+    size = 4 * (m * k + k * n + m * n)
+    memory_ns = size / model.MEMORY if size > slabs.L2_BYTES else 0
+    tiles_ns = math.ceil(m / 16) * math.ceil(n / 16) * k / model.UNIT_GHZ if min(m, n) > 1 else 0
+    return 2 * m * n * k / max(memory_ns, tiles_ns)
+
+
+def thin(profiler: Profiler) -> Rows:
+    """Modelled float32 GFLOPS on one thread, on the engine that pysme chooses and on the unit."""
+    yield ["m x n x k", "engine", "GFLOPS", "on the unit", "bound", "the unit's share of it"]
+    for shape in [*suite.THIN, (32, 32, 4096), (4, 4, 4096), (4096, 1, 16)]:
+        run = Run("pysme", "float32", shape)
+        engine, on_unit = (
+            profiler.plan(run).backend,
+            profiler.profile(replace(run, target="unit")).gflops(),
+        )
+        speeds = (
+            on_unit if engine == "sme2" else profiler.profile(run).gflops(),
+            on_unit,
+            _bound(shape),
+        )
+        yield [
+            " x ".join(map(str, shape)),
+            engine,
+            *(f"{x:.0f}" for x in speeds),
+            f"{on_unit / _bound(shape):.0%}",
+        ]
+
+
+def choice(profiler: Profiler) -> Rows:
+    """Modelled speed of the engine that pysme chooses, over NEON's: on one thread, and on all."""
+    yield ["case", "engine", "one thread", "all"]
+    ratios = []
+    for run in engines.NAMED + engines.drawn(300, seed=2):
+        ratios.append(engines.over_neon(profiler, run))
+        if run in engines.NAMED:
+            yield [label(run), profiler.plan(run).backend, *(f"{x:.2f}" for x in ratios[-1])]
+    summaries: dict[str, Callable[[list[float]], float]] = {
+        "geometric mean": statistics.geometric_mean,
+        "worst": min,
+        "share under 0.97": lambda column: sum(x < 0.97 for x in column) / len(column),
+    }
+    for name, summary in summaries.items():
+        yield [
+            f"{len(ratios)} products: {name}",
+            "",
+            *(f"{summary(list(x)):.2f}" for x in zip(*ratios, strict=True)),
+        ]
+
+
+def helping(profiler: Profiler) -> Rows:
+    """Modelled speed of an M4 Pro's units and spare cores on small boxes, over its units' alone."""
+    yield ["case", "units alone", "units on boxes", "cores on boxes", "together"]
+    for run in (
+        Run("unit", "int8", (1024, 2048, 1024), result="int32"),
+        Run("unit", "float64", (2896, 2896, 1024), reproducible=True),
+        Run("unit", "float32", (2896, 2896, 1024), reproducible=True),
+    ):
+        # Half the work of the smallest product that is helped lies in boxes larger than this.
+        box = replace(run, shape=(256, 256, 1024))
+        alone, units = (UNITS * profiler.profile(x).gflops() for x in (run, box))
+        cores = (CORES - UNITS) * profiler.profile(replace(box, target="neon")).gflops()
+        yield [
+            label(run),
+            *(f"{x:.0f}" for x in (alone, units, cores)),
+            f"{(units + cores) / alone:.2f}",
+        ]
+
+
+def predictions(profiler: Profiler) -> Rows:
+    """The modelled times of the probes of `pysme check`, for pysme/_cli/predictions.csv."""
+    yield ["subject", "engine", "dtype", "m", "n", "k", "modelled ns", "in the file"]
+    for x in model_check.probes():
+        now = profiler.profile(Run(x.engine, x.dtype, x.shape)).nanoseconds()
+        yield [
+            x.subject,
+            x.engine,
+            x.dtype,
+            *map(str, x.shape),
+            f"{now:.0f}",
+            f"{x.modelled_ns:.0f}",
+        ]
 
 
 def level3(profiler: Profiler) -> Rows:
@@ -109,11 +224,11 @@ def level3(profiler: Profiler) -> Rows:
         }
         for routine, (small, large) in runs.items():
             issued = small.totals["outer products"] / runs["matmul"][0].totals["outer products"]
-            speed = large.modelled_gflops / runs["matmul"][1].modelled_gflops
+            speed = large.gflops() / runs["matmul"][1].gflops()
             yield [
                 f"{dtype} {routine}",
                 f"{issued:.0%}",
-                f"{large.modelled_gflops:.0f}",
+                f"{large.gflops():.0f}",
                 f"{speed:.0%}",
             ]
 
@@ -144,24 +259,28 @@ def threads(profiler: Profiler) -> Rows:
     yield ["case", "bytes stored", "speed, both on one unit", "speed, one on each"]
     for run in SHARED:
         alone, together, apart = (
-            profiler.profile(replace(run, threads=count, apart=x)).totals
+            profiler.profile(replace(run, target="unit", threads=count, apart=x))
             for count, x in ((1, False), (2, False), (2, True))
         )
         shares = [
-            together["bytes stored"] / alone["bytes stored"],
-            *(alone["nanoseconds"] / x["nanoseconds"] for x in (together, apart)),
+            together.totals["bytes stored"] / alone.totals["bytes stored"],
+            *(alone.nanoseconds() / x.nanoseconds() for x in (together, apart)),
         ]
         yield [label(run), *(f"{x:.3f}" for x in shares)]
 
 
-_RIVALS = ("pysme", "V05", "V06", "openblas")
 REPORTS: dict[str, Callable[[Profiler], Rows]] = {
     "counts": counts,
+    "error": error,
+    "fit": fit,
     "ladder": ladder,
-    "square": _speeds([(n, n, n) for n in suite.SQUARES], _RIVALS),
-    "model": _speeds(suite.MODEL, _RIVALS),
-    "thin": _speeds(suite.THIN, ("pysme",)),
+    "square": _speeds([(n, n, n) for n in suite.SQUARES], ("pysme", "V06")),
+    "model": _speeds(suite.MODEL, ("pysme",)),
+    "thin": thin,
     "small": _speeds([(n, n, n) for n in suite.SMALL], ("pysme", "openblas")),
     "level3": level3,
     "threads": threads,
+    "engines": choice,
+    "helping": helping,
+    "predictions": predictions,
 }

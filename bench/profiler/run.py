@@ -1,9 +1,17 @@
 """One product to profile."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 Shape: TypeAlias = tuple[int, int, int]
+
+
+class Plan(NamedTuple):
+    """What pysme would do with a whole product."""
+
+    blocks: Shape
+    threads: int
+    backend: str
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,7 @@ class Run:
     routine: str = "matmul"
     result: str | None = None
     accumulate: str | None = None
+    reproducible: bool = False
     threads: int = 1
     #: Whether each thread has a unit and an L2 to itself, or all have landed on one.
     apart: bool = False

@@ -24,7 +24,7 @@ def _line_through(run: Run, axis: int, small: Shape, large: Shape) -> dict[Run, 
 
 
 def of_blocks(run: Run, blocks: Shape) -> dict[Run, float]:
-    (m, n, k), (mc, nc, kc) = run.shape, map(min, blocks, run.shape)
+    (_, n, k), (mc, nc, kc) = run.shape, map(min, blocks, run.shape)
     # If one block spans the columns, the blocks follow each other along k instead.
     if nc < n:
         return _line_through(run, 1, (mc, nc, kc), (mc, min(2 * nc, n), kc))

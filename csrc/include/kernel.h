@@ -10,9 +10,9 @@
 //    C has unit column stride. The driver stages anything else through `copy` and `store`.
 // 4. Any m, n, k >= 1 is legal. Nothing outside a view is written, or read beyond its extent.
 // 5. beta = 0 never reads C, and alpha = 1 never pays for scaling.
-// 6. An element's operations and their order depend on k and `start` alone: never on its place in a
-// tile, on
-//    alignment, or on whether an operand was packed. That is why threads cannot change a result.
+// 6. Unless a block allows `any_order`, an element's operations and their order depend on k and
+//    `start` alone: never on its place in a tile, on alignment, or on whether an operand was
+//    packed. That is why threads cannot change a result.
 #pragma once
 
 #include <stdbool.h>
@@ -43,14 +43,15 @@ typedef struct {
 // How each element's sum of products begins.
 typedef enum : uint8_t {
     START_FROM_ZERO, // it is summed apart from C, and then C = alpha sum + beta C
-    START_FROM_C,    // it goes on from C, as if one block had both depths; alpha and beta are 1
+    START_FROM_C,    // it goes on from C, as if one block had both depths; beta is 1, and an
+                     // alpha of -1 in place of 1 subtracts each product
 } kernel_start;
 
 // The tuning numbers that kernels read. zsrc/Tuning.zig gives their values and reasons.
 typedef struct {
     int64_t far_bytes, far_stack_bytes, small_item_bytes, stack_lead_bytes;
     int64_t tiny_item_bytes, tiny_run_bytes, lane_table_items, late_packing_rows;
-    int64_t unit_prefetch_rows, unit_slow_stride_bytes;
+    int64_t unit_prefetch_rows, unit_slow_stride_bytes, unit_spread_steps;
 } kernel_tuning;
 
 // Which elements (i, j) of C a block may touch: all, j <= i + diagonal, or j >= i + diagonal.
@@ -73,6 +74,7 @@ typedef struct {
     int64_t diagonal;
     kernel_region region;
     kernel_start start;
+    bool any_order; // a sum may be made of interleaved parts, in a way that depends on m and n too
     const kernel_tuning *tuning;
     kernel_ahead ahead[2]; // by side
 } kernel_block;
@@ -123,6 +125,7 @@ typedef struct {
     uint8_t packed_a_type, packed_b_type; // what an element takes up in a panel
     uint8_t sum_type;                     // of C
     bool on_matrix_unit;
+    bool is_chain; // each step of a sum is one fused multiply-add, in the order of k
     // Unconjugated; and with unit depth stride and whole groups if it is complex or kr > 1.
     bool a_in_place;
     bool b_in_place;             // with unit lane stride
@@ -137,7 +140,8 @@ typedef struct {
     // The rest may be null.
     // A block with m = 1, alpha = 1, beta = 0 or 1, both operands in place and a contiguous A. One
     // adds up the rows of B, which lie along its unit stride. The other takes a dot product with
-    // each column, and always starts from zero.
+    // each column. With `any_order` that starts from zero, and only a core's kernel of a real
+    // floating type can do without.
     void (*gemv_by_rows)(const kernel_block *);
     void (*gemv_by_dots)(const kernel_block *);
     void (*triangle)(const kernel_triangle *);

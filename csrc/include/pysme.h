@@ -81,6 +81,8 @@ typedef struct {
 // C = alpha A B + beta C. A or B may be symmetric or Hermitian. If C is, only its triangle is
 // computed. beta = 0 never reads C, and alpha = 0 never reads A or B.
 pysme_status pysme_gemm(const pysme_product *, const pysme_options *);
+// pysme_gemm in reproducible mode, whatever the process's setting.
+pysme_status pysme_gemm_reproducible(const pysme_product *, const pysme_options *);
 // C = alpha A B + (alpha A B)' + beta C for a symmetric C, with conjugation if it is Hermitian.
 pysme_status pysme_rank2k(const pysme_product *, const pysme_options *);
 // C = alpha A C, and C = alpha inverse(A) C, for a triangular A. k is m; b and beta are unused.
@@ -106,6 +108,11 @@ void pysme_packed_free(pysme_packed *);
 // The process's ceiling on threads. Counts below 1 are ignored.
 int pysme_get_num_threads(void);
 void pysme_set_num_threads(int);
+
+// The process's setting, for every routine here and in libpysme_blas. In reproducible mode each sum
+// is one chain of fused multiply-adds in the order of k, so its bits are the same on every machine.
+bool pysme_get_reproducible(void);
+void pysme_set_reproducible(bool);
 
 const char *pysme_version(void);
 const char *pysme_status_message(pysme_status);

@@ -17,9 +17,9 @@ typedef struct {
 // pysme_gemm and pysme_explain for a product with a `batch` of 1, repeated along `count` axes. The
 // strides must keep every item aligned and in bounds. The axes are left in disorder.
 pysme_status _pysme_gemm_stack(const pysme_product *, _pysme_axis *, size_t count,
-                               const pysme_options *);
+                               const pysme_options *, bool reproducible);
 pysme_status _pysme_explain_stack(const pysme_product *, _pysme_axis *, size_t count,
-                                  const pysme_options *, pysme_plan *);
+                                  const pysme_options *, bool reproducible, pysme_plan *);
 // pysme_gemm, but it leaves the flags of overflow, underflow and invalid operations raised.
 pysme_status _pysme_gemm_raising(const pysme_product *);
 // pysme_pack, but it can be cancelled.

@@ -9,7 +9,8 @@
 
 // Set once, at import: the Python function that takes every other call, the class of packed
 // matrices, and some names.
-inline PyObject *general_matmul, *out_keyword, *threads_keyword, *panels_slot, *stand_in_slot;
+inline PyObject *general_matmul, *out_keyword, *threads_keyword, *reproducible_keyword,
+    *panels_slot, *stand_in_slot;
 inline PyTypeObject *packed_class;
 
 // A product whose arrays need no conversion, and whose `out` overlaps neither operand.
@@ -21,6 +22,7 @@ struct Matmul {
     int64_t threads = 0;
     const pysme_packed *packed_b = nullptr;
     bool allow_f16_sums = false;
+    bool reproducible = pysme_get_reproducible();
 
     // A new reference to the result, or null with an exception set.
     PyObject *operator()() const {
@@ -31,7 +33,7 @@ struct Matmul {
         PyObject *result = out ? Py_NewRef(out) : product.allocate(result_dtype, order);
         if (!result) return nullptr;
         product.aim(Strided::of(as_array(result), result_type), packed_b, allow_f16_sums);
-        if (!product.multiply(threads)) Py_CLEAR(result);
+        if (!product.multiply(threads, reproducible)) Py_CLEAR(result);
         return result;
     }
 };
@@ -53,6 +55,12 @@ struct PlainCall : Matmul {
         int overflow = 0;
         return PyLong_CheckExact(value) &&
                (threads = PyLong_AsLongAndOverflow(value, &overflow)) >= 1;
+    }
+
+    bool take_reproducible(PyObject *value) {
+        if (value == Py_None) return true;
+        reproducible = value == Py_True;
+        return PyBool_Check(value);
     }
 
     bool take_b(PyObject *value) {
@@ -88,7 +96,9 @@ struct PlainCall : Matmul {
         for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
             PyObject *name = PyTuple_GET_ITEM(keywords, i), *value = arguments[count + i];
             const bool taken = name == out_keyword ? count == 2 && take_out(value)
-                                                   : name == threads_keyword && take_threads(value);
+                               : name == threads_keyword
+                                   ? take_threads(value)
+                                   : name == reproducible_keyword && take_reproducible(value);
             if (!taken) return false;
         }
         return true;

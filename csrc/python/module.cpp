@@ -14,6 +14,7 @@ py::object make_matmul(py::handle general, py::handle packed, const std::string 
     general_matmul = general.inc_ref().ptr();
     out_keyword = PyUnicode_InternFromString("out");
     threads_keyword = PyUnicode_InternFromString("threads");
+    reproducible_keyword = PyUnicode_InternFromString("reproducible");
     packed_class = reinterpret_cast<PyTypeObject *>(packed.inc_ref().ptr());
     panels_slot = PyUnicode_InternFromString("_panels");
     stand_in_slot = PyUnicode_InternFromString("_stand_in");
@@ -50,6 +51,8 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
           [] { return py::bytes(pysme_environment_error() ? pysme_environment_error() : ""); });
     m.def("get_num_threads", pysme_get_num_threads);
     m.def("set_num_threads", pysme_set_num_threads);
+    m.def("get_reproducible", pysme_get_reproducible);
+    m.def("set_reproducible", pysme_set_reproducible);
     m.def("set_main_thread", [](unsigned long ident) { main_thread = ident; });
     m.def("calls", [] { return calls_made.load(); });
     m.def("reconfigure", _pysme_reconfigure);

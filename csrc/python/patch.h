@@ -7,7 +7,8 @@
 inline PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
 
 // NumPy may or may not hold the GIL here, and gives the loop no way to raise: without scratch
-// memory, the original loop takes over. Afterwards NumPy reads the floating-point flags.
+// memory, the original loop takes over, unless its other bits would break a promise. Afterwards
+// NumPy reads the floating-point flags.
 template <int type_number>
 void patched_loop(char **data, const npy_intp *sizes, const npy_intp *strides, void *extra) {
     const uint8_t type = *kernel_type(type_number);
@@ -24,8 +25,12 @@ void patched_loop(char **data, const npy_intp *sizes, const npy_intp *strides, v
                                    nullptr,
                                    false};
     count_call();
-    if (_pysme_gemm_raising(&product) != PYSME_OK)
-        numpy_loops[type_number](data, sizes, strides, extra);
+    const pysme_status status = _pysme_gemm_raising(&product);
+    if (status == PYSME_OK) return;
+    if (!pysme_get_reproducible()) return numpy_loops[type_number](data, sizes, strides, extra);
+    const PyGILState_STATE state = retaking_gil([] { return PyGILState_Ensure(); });
+    raise_status(status);
+    PyGILState_Release(state);
 }
 
 template <int type_number> void swap_loop(PyUFuncObject *matmul, bool patched) {

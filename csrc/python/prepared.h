@@ -6,7 +6,7 @@
 #include "matmul.h"
 
 inline Matmul prepared(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
-                       int64_t threads, bool allow_f16_sums, py::handle panels) {
+                       int64_t threads, bool allow_f16_sums, bool reproducible, py::handle panels) {
     const auto result_dtype = reinterpret_cast<PyArray_Descr *>(dtype.ptr());
     return {as_array(a),
             as_array(b),
@@ -20,20 +20,24 @@ inline Matmul prepared(py::handle a, py::handle b, py::handle out, py::handle dt
                            : NPY_KEEPORDER,
             threads,
             panels.is_none() ? nullptr : panels.cast<const Panels &>().get(),
-            allow_f16_sums};
+            allow_f16_sums,
+            reproducible};
 }
 
 inline py::object multiply(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
-                           int64_t threads, bool allow_f16_sums, py::handle panels) {
-    return checked(prepared(a, b, out, dtype, order, threads, allow_f16_sums, panels)());
+                           int64_t threads, bool allow_f16_sums, bool reproducible,
+                           py::handle panels) {
+    return checked(
+        prepared(a, b, out, dtype, order, threads, allow_f16_sums, reproducible, panels)());
 }
 
 // Touches no memory. `strides` holds those of a, b and out, which for an array that would first be
 // converted are the ones of its copy. Returns None if the result is empty.
 inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
-                       int64_t threads, bool allow_f16_sums, py::handle panels,
+                       int64_t threads, bool allow_f16_sums, bool reproducible, py::handle panels,
                        py::handle strides) {
-    const Matmul call = prepared(a, b, out, dtype, order, threads, allow_f16_sums, panels);
+    const Matmul call =
+        prepared(a, b, out, dtype, order, threads, allow_f16_sums, reproducible, panels);
     Strided arrays[] = {Strided::of(call.a, call.a_type), Strided::of(call.b, call.b_type),
                         call.out ? Strided::of(call.out, call.result_type) : Strided{}};
     std::vector<npy_intp> steps[3];
@@ -55,7 +59,7 @@ inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dt
     }
     product.aim(arrays[2], call.packed_b, allow_f16_sums);
     pysme_plan found;
-    check(product.explain(threads, &found));
+    check(product.explain(threads, reproducible, &found));
     return py::make_tuple(found.backend, found.kernel, found.route, found.threads,
                           py::make_tuple(found.mc, found.nc, found.kc),
                           py::make_tuple(found.mr, found.nr), found.scratch_bytes, found.sum_type);

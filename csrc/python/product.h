@@ -116,17 +116,17 @@ class Product {
 
     bool is_empty() const { return items == 0 || product.m == 0 || product.n == 0; }
 
-    bool multiply(int64_t threads) {
+    bool multiply(int64_t threads, bool reproducible) {
         if (is_empty()) return true;
         count_call();
-        return run(work_of(product) * items, threads, [this](const pysme_options *options) {
-            return _pysme_gemm_stack(&product, axes, axis_count, options);
+        return run(work_of(product) * items, threads, [&](const pysme_options *options) {
+            return _pysme_gemm_stack(&product, axes, axis_count, options, reproducible);
         });
     }
 
-    pysme_status explain(int64_t threads, pysme_plan *plan) {
+    pysme_status explain(int64_t threads, bool reproducible, pysme_plan *plan) {
         const pysme_options options = {threads, nullptr, nullptr};
-        return _pysme_explain_stack(&product, axes, axis_count, &options, plan);
+        return _pysme_explain_stack(&product, axes, axis_count, &options, reproducible, plan);
     }
 
   private:

@@ -1,15 +1,18 @@
 """The method: contestants alternate, each keeps its best trial, and results are checked."""
 
+import contextlib
 import math
 import platform
 import time
 import timeit
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import threadpoolctl
 
+import pysme
 from pysme import _core
 from pysme._bench.cases import Case, Contest, DType
 from pysme._bench.cblas import limit_accelerate
@@ -18,6 +21,8 @@ from pysme._loops import TYPE_NAMES
 _TRIAL_SECONDS = 0.002
 #: OpenBLAS's idle workers spin for this long, and would slow whatever ran next.
 _SPIN_SECONDS = 0.13
+#: The contestant that shows what reproducible mode costs. It is no peer.
+DEFAULT_MODE = "pysme, default mode"
 
 
 class WrongResultError(RuntimeError):
@@ -40,11 +45,17 @@ class Result:
     @property
     def peer(self) -> str:
         """The fastest."""
-        return min(list(self.seconds)[1:], key=self.seconds.__getitem__)
+        return min([x for x in self.seconds if x != DEFAULT_MODE][1:], key=self.seconds.__getitem__)
 
     @property
     def ratio(self) -> float:
         return self.seconds[self.peer] / self.seconds["pysme"]
+
+    @property
+    def of_default(self) -> float | None:
+        """The speed of reproducible mode over that of the default one, if both were timed."""
+        default = self.seconds.get(DEFAULT_MODE)
+        return default and default / self.seconds["pysme"]
 
 
 def _check(case: Case, contest: Contest, name: str) -> float:
@@ -63,13 +74,22 @@ def _check(case: Case, contest: Contest, name: str) -> float:
 
 def measure(case: Case, contest: Contest, threads: int, seconds: float) -> Result:
     """Spends about ``seconds`` on each contestant, but always runs it at least twice."""
+    reproducible = pysme.get_reproducible()
+    if reproducible:
+        contest.statements[DEFAULT_MODE] = contest.statements["pysme"]
     timers = {
         name: timeit.Timer(x, globals=contest.names) for name, x in contest.statements.items()
     }
     # Short turns share a noisy machine most fairly, but on several threads each costs a pause.
     turn_seconds = seconds / 4 if threads > 1 else 0
 
-    def pause_after(name: str) -> None:
+    @contextlib.contextmanager
+    def turn_of(name: str) -> Iterator[None]:
+        pysme.set_reproducible(reproducible and name != DEFAULT_MODE)
+        try:
+            yield
+        finally:
+            pysme.set_reproducible(reproducible)
         if threads > 1 and not name.startswith("pysme"):
             time.sleep(_SPIN_SECONDS)
 
@@ -77,17 +97,17 @@ def measure(case: Case, contest: Contest, threads: int, seconds: float) -> Resul
     with threadpoolctl.threadpool_limits(threads):
         best, spent = {}, dict.fromkeys(timers, 0.0)
         for name in timers:
-            best[name] = _check(case, contest, name)
-            pause_after(name)
+            with turn_of(name):
+                best[name] = _check(case, contest, name)
         while min(spent.values()) < seconds and max(spent.values()) < 4 * seconds:
             for name, timer in timers.items():
                 turn_end = spent[name] + turn_seconds
-                while spent[name] <= turn_end:
-                    calls = math.ceil(_TRIAL_SECONDS / best[name])
-                    trial = timer.timeit(calls)
-                    best[name] = min(best[name], trial / calls)
-                    spent[name] += trial
-                pause_after(name)
+                with turn_of(name):
+                    while spent[name] <= turn_end:
+                        calls = math.ceil(_TRIAL_SECONDS / best[name])
+                        trial = timer.timeit(calls)
+                        best[name] = min(best[name], trial / calls)
+                        spent[name] += trial
     whole = {name: taken / contest.shares.get(name, 1) for name, taken in best.items()}
     return Result(case.group, case.label, case.dtype.name, threads, whole, contest.operations)
 

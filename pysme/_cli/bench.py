@@ -104,6 +104,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="hold OpenBLAS to one, such as Haswell",
     )
+    parser.add_argument(
+        "--reproducible", action="store_true", help="time that mode, and the default one beside it"
+    )
     parser.add_argument("--plot", type=picture, metavar="FILE", help="draw the results")
     parser.add_argument("--energy", action="store_true", help="add watts, for each backend")
 
@@ -134,6 +137,11 @@ def _summaries(results: list[Result]) -> list[dict[str, Any]]:
         worst = min(members, key=lambda x: x.ratio)
         mean = statistics.geometric_mean(x.ratio for x in members)
         found = {"mean": mean, "worst": worst.ratio, "worst_case": worst.label}
+        if shares := [x.of_default for x in members if x.of_default]:
+            found |= {
+                "of_default": statistics.geometric_mean(shares),
+                "worst_of_default": min(shares),
+            }
         summaries.append({"group": group, "dtype": dtype_name, "threads": threads, **found})
     return summaries
 
@@ -146,8 +154,19 @@ def _print(report: dict[str, Any], results: list[Result]) -> None:
     print(f"{report['cpu']}: {', '.join(peers)}")
     if "rosetta" in pysme.info()["features"]:
         print(ROSETTA)
+    of_default = ["of default mode"] * pysme.get_reproducible()
     show(
-        ["group", "m x n x k", "dtype", "fastest peer", "threads", "GFLOPS", "peer's", "ratio"],
+        [
+            "group",
+            "m x n x k",
+            "dtype",
+            "fastest peer",
+            "threads",
+            "GFLOPS",
+            "peer's",
+            "ratio",
+            *of_default,
+        ],
         (
             [
                 x.group,
@@ -158,6 +177,7 @@ def _print(report: dict[str, Any], results: list[Result]) -> None:
                 f"{x.gflops():.1f}",
                 f"{x.gflops(x.peer):.1f}",
                 f"{x.ratio:.2f}",
+                *(f"{x.of_default:.2f}" for _ in of_default),
             ]
             for x in results
         ),
@@ -165,7 +185,7 @@ def _print(report: dict[str, Any], results: list[Result]) -> None:
     )
     if len(results) > 2 * len(report["groups"]):
         show(
-            ["group", "dtype", "worst case", "threads", "geometric mean", "worst"],
+            ["group", "dtype", "worst case", "threads", "geometric mean", "worst", *of_default],
             (
                 [
                     x["group"],
@@ -174,6 +194,7 @@ def _print(report: dict[str, Any], results: list[Result]) -> None:
                     x["threads"],
                     f"{x['mean']:.2f}",
                     f"{x['worst']:.2f}",
+                    *(f"{x['of_default']:.2f}" for _ in of_default),
                 ]
                 for x in report["groups"]
             ),
@@ -216,6 +237,8 @@ def run(options: argparse.Namespace) -> int:
         # Better to miss it now than after the timings.
         import matplotlib  # noqa: F401
 
+    if options.reproducible:
+        pysme.set_reproducible(True)
     cpus = pysme.info()["cpus"]
     wanted = options.threads or [1, pysme.get_num_threads()]
     thread_counts = sorted({min(threads, cpus) for threads in wanted})

@@ -43,7 +43,7 @@ def main() -> int:
         parser.error(problem)
     options = _parse(parser, sys.argv[1:])
     if options.command is run.run:
-        return run.run(options)
+        return int(options.command(options))
     try:
         return int(options.command(options))
     except KeyboardInterrupt:

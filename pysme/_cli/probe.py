@@ -18,13 +18,23 @@ import numpy as np
 import pysme
 from pysme import blas
 from pysme._bench import cblas, suite, timing
-from pysme._bench.cases import Array, DType, random_array
+from pysme._bench.cases import Array, Case, DType, random_array
+from pysme._cli import digests, model_check
 from pysme._cli.settings import configured
 from pysme._loops import TYPE_NAMES
 
 SHAPES = [(3, 4, 5), (45, 33, 33), (17, 130, 67), (1, 300, 70), (300, 1, 70), (80, 80, 129)]
 LARGE_SHAPES = [(700, 600, 1900), (20, 20, 9000), (16, 2100, 1024)]
 SIGNALS, SIGNAL_SECONDS = 200, 0.0005
+#: A few cases of each group of the benchmark suite, by their labels.
+TIMED = {
+    "square": ("256 x 256 x 256", "1024 x 1024 x 1024"),
+    "model": ("64 x 2112 x 7168", "4096 x 256 x 4096"),
+    "thin": ("1 x 4096 x 4096", "16 x 4096 x 4096", "4096 x 16 x 4096", "16 x 16 x 4096"),
+    "small": ("16 x 16 x 16", "64 x 64 x 64"),
+    "stack": ("10000 pairs of 4", "10000 pairs of 32"),
+    "layout": ("b transposed", "a @ a.T"),
+}
 #: Within this share of the best speed, a difference may be noise.
 NEARLY = 0.95
 
@@ -122,10 +132,21 @@ def cross_check(n: int) -> str:
     return peer.name
 
 
-def speed(name: str, shape: tuple[int, int, int], threads: int, seconds: float) -> str:
-    case = suite.product("check", suite.dtype_named(name), shape)
-    found = timing.measure(case, case.prepare(), threads, seconds)
-    return f"{found.gflops():.1f} GFLOPS; {found.peer} {found.gflops(found.peer):.1f}"
+def speed(case: Case, seconds: float) -> str:
+    contest = case.prepare()
+    arrays = [contest.names[x] for x in ("a", "b", "out")]
+    if (system := cblas.platform_blas()) and system.takes(*arrays):
+        contest.names["system"] = system.bind(*arrays)
+        contest.statements[system.name] = "(system(), out)[1]"
+    found = timing.measure(case, contest, 1, seconds)
+    return "GFLOPS: " + "; ".join(f"{name} {found.gflops(name):.1f}" for name in found.seconds)
+
+
+def same_bits_as_everywhere() -> str:
+    found = digests.computed()
+    wrong = [name for name, x in found.items() if x != digests.EXPECTED[name]]
+    require(not wrong, f"other bits in {', '.join(wrong)}")
+    return f"{len(found)} digests"
 
 
 def under_signals(n: int) -> str:
@@ -186,17 +207,21 @@ def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "level 3 is exact", partial(level3, 70 if quick else 300)
     yield "same bits on any threads", partial(same_bits, 200 if quick else 1100)
     yield "same bits under signals", partial(under_signals, 100 if quick else 700)
+    yield "reproducible mode has the known bits", same_bits_as_everywhere
     yield "no false warnings", no_false_warnings
     yield "agrees with the system BLAS", partial(cross_check, 70 if quick else 500)
     cube = (64, 64, 64) if quick else (1024, 1024, 1024)
-    timed = [(name, cube) for name in ("float32", "float64", "complex64", "float16", "int8")]
-    if not quick:
-        timed += [
-            ("float32", x) for x in ((16, 16, 16), (64, 64, 64), (64, 2112, 7168), (1, 4096, 4096))
-        ]
-    for name, shape in timed:
-        label = f"{name} {' x '.join(map(str, shape))}, one thread"
-        yield label, partial(speed, name, shape, 1, 0.01 if quick else 0.3)
+    names = ["float32"] * quick + ["float64", "complex64", "float16", "int8"]
+    timed = [suite.product("types", suite.dtype_named(name), cube) for name in names]
+    # The slower backends are timed only to show that they are slower.
+    if not quick and pysme.info()["backend"] == pysme.info()["backends"][0]:
+        for group, labels in TIMED.items():
+            timed += [x for x in suite.GROUPS[group][0](np.dtype("f")) if x.label in labels]
+    for case in timed:
+        label = f"{case.group}: {case.dtype} {case.label}, one thread"
+        yield label, partial(speed, case, 0.01 if quick else 0.2)
+    if pysme.info()["backend"] == "sme2":
+        yield from model_check.steps(quick)
 
 
 def main() -> None:

@@ -20,6 +20,9 @@ def script(path: str) -> str:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--reproducible", action="store_true", help="the same bits on every machine"
+    )
     parser.add_argument("script", type=script)
     parser.add_argument("arguments", nargs="*", help="for the script")
 
@@ -59,6 +62,10 @@ def run(options: argparse.Namespace) -> int:
     vars(main)["__builtins__"] = builtins
     sys.argv = [options.script, *options.arguments]
     pysme.patch_numpy()
+    if options.reproducible:
+        pysme.set_reproducible(True)
+        # For the processes that the script starts.
+        os.environ["PYSME_REPRODUCIBLE"] = "1"
     try:
         code, folder = _load(options.script, main)
         if not sys.flags.safe_path:

@@ -7,9 +7,6 @@ from unittest import mock
 
 from pysme import _core
 
-#: The variables that hold SME2's work to one engine, whatever the estimate of their times.
-ENGINES = {"neon": {"PYSME_BACKEND": "neon"}, "unit": {"_PYSME_TUNING": "unit_time_percent=1000000000"}}
-
 
 @contextlib.contextmanager
 def configured(**variables: str) -> Iterator[None]:
@@ -20,3 +17,11 @@ def configured(**variables: str) -> Iterator[None]:
             yield
     finally:
         _core.reconfigure()
+
+
+def held_to(engine: str) -> contextlib.AbstractContextManager[None]:
+    """Gives SME2's work to "neon" or to the "unit", whatever the estimate of their times."""
+    tuning = f"{os.environ.get('_PYSME_TUNING', '')},unit_least_macs=1,unit_time_percent={10**9}"
+    return configured(
+        **{"neon": {"PYSME_BACKEND": "neon"}, "unit": {"_PYSME_TUNING": tuning}}.get(engine, {})
+    )

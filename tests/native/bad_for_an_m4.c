@@ -7,6 +7,7 @@ void faults(void) {
                      "mov x18, xzr\n"
                      "smstart\n"
                      "1: fmla v0.4s, v0.4s, v0.4s\n"
+                     "str q0, [sp]\n"
                      "mrs x1, tpidr_el0\n"
                      "blr x1\n"
                      ".inst 0x81800008\n" // FMOPA with 16-bit sums

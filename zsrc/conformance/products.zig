@@ -70,10 +70,15 @@ pub fn blockIsExact(t: Trial) !void {
     var block = try blockOf(t, a, b, c, batch, m, n, k);
     block.alpha = if (takes_factors) t.pick(f64, &.{ 1, 1, -1, 2 }) else 1;
     block.beta = beta;
-    if (block.alpha == 1 and beta == 1) block.start = t.random.enumValue(kernel.Start);
+    if (@abs(block.alpha) == 1 and beta == 1) block.start = t.random.enumValue(kernel.Start);
+    block.any_order = t.random.boolean();
     block.region = t.pick(kernel.Region, &.{ .full, .full, .lower, .upper });
     block.diagonal = t.random.intRangeAtMost(i64, -20, 20);
     try runAndCheck(t, t.d.block, &block, a, b, c);
+}
+
+fn keepsDotsInOrder(t: Trial) bool {
+    return !t.d.on_matrix_unit and t.d.a_type.isFloat() and !t.d.a_type.isComplex();
 }
 
 pub fn gemvIsExact(t: Trial) !void {
@@ -86,6 +91,7 @@ pub fn gemvIsExact(t: Trial) !void {
     const b = try operandFor(t, .b, batch, k, n, layout);
     const beta = t.pick(f64, &.{ 0, 1 });
     const c = try resultFor(t, beta, batch, 1, n);
+    const any_order = !by_rows and (!keepsDotsInOrder(t) or t.random.boolean());
     try runAndCheck(t, entry, &.{
         .m = 1,
         .n = n,
@@ -97,7 +103,8 @@ pub fn gemvIsExact(t: Trial) !void {
         .c_stride = c.row_stride,
         .c_batch_stride = c.batch_stride,
         .beta = beta,
-        .start = if (by_rows and beta == 1) t.random.enumValue(kernel.Start) else .from_zero,
+        .start = if (!any_order and beta == 1) t.random.enumValue(kernel.Start) else .from_zero,
+        .any_order = any_order,
         .tuning = t.tuning(),
     }, a, b, c);
 }
@@ -117,6 +124,23 @@ pub fn sameBitsAnywhere(t: Trial) !void {
     const whole = (try multiply(t, a, b, m, n, k)).at(top, left);
     const part = try multiply(t, a.at(top, 0), b.at(0, left), m - top, n - left, k);
     for (0..@intCast(m - top)) |i| for (0..@intCast(n - left)) |j| try std.testing.expectEqualSlices(u8, Trial.bytesAt(whole, i, j), Trial.bytesAt(part, i, j));
+}
+
+/// A kernel that says so sums as the definition of reproducible mode does.
+pub fn isTheChainItClaims(t: Trial) !void {
+    if (!t.d.is_chain or t.d.a_type.isComplex()) return;
+    const m, const n, const k = .{ t.size(t.d.mr), t.size(t.d.nr), t.size(20) };
+    const a = try t.filled(t.d.a_type, 1, m, k, t.dense(), false);
+    const b = try t.filled(t.d.b_type, 1, k, n, t.dense(), false);
+    const c = try multiply(t, a, b, m, n, k);
+    for (0..@intCast(m)) |i| for (0..@intCast(n)) |j| {
+        var sum: f64 = 0;
+        for (0..@intCast(k)) |p| {
+            const x, const y = .{ get(a, i, p)[0], get(b, p, j)[0] };
+            sum = if (c.type == .f64) @mulAdd(f64, x, y, sum) else @mulAdd(f32, @floatCast(x), @floatCast(y), @floatCast(sum));
+        }
+        try std.testing.expectEqual(sum, get(c, i, j)[0]);
+    };
 }
 
 /// From C, a second block ends on the bits of one that had both depths. From zero, it ends on the

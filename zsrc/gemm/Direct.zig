@@ -5,8 +5,9 @@ const State = @import("../kernel.zig").State;
 const Layout = @import("../runtime/scratch.zig").Layout;
 const Problem = @import("Problem.zig");
 
-/// Of both operands: a core reads them in place, and a matrix unit packs them.
-state: State,
+/// A core reads both operands in place. A matrix unit packs A, and B if it must.
+a: State = .in_place,
+b: State = .in_place,
 /// Where the panels of B begin in the scratch memory. Those of A come first.
 b_panels: usize = 0,
 scratch_bytes: i64 = 0,
@@ -15,29 +16,32 @@ pub inline fn of(p: *Problem) ?Direct {
     const d = &p.kernel.descriptor;
     const side = if (d.on_matrix_unit) p.tuning.unit_direct_side else p.tuning.direct_side;
     if (@max(p.m, p.n, p.k) > side or p.isStack() or !p.isPlain()) return null;
-    if (!p.c.isRowMajor() and p.a.isColumnMajor() and p.b.isColumnMajor() and p.c.isColumnMajor()) p.transpose();
+    if (!p.c.isRowMajor() and p.a.isColumnMajor() and p.b.isColumnMajor() and p.c.isColumnMajor() and p.mayTranspose()) p.transpose();
     if (!p.c.isRowMajor() or !p.cHoldsSums()) return null;
-    if (!d.on_matrix_unit) return if (d.b_in_place and p.a.isRowMajor() and p.b.isRowMajor()) .{ .state = .in_place } else null;
+    if (!d.on_matrix_unit) return if (d.b_in_place and p.a.isRowMajor() and p.b.isRowMajor()) .{} else null;
 
     if (@min(p.m, p.n) == 1 or !p.a.hasUnitStride() or !p.b.hasUnitStride()) return null;
     var layout: Layout = .{};
     _ = layout.add(d.packed_bytes(.a, p.m, p.k));
+    if (d.b_in_place and p.b.isRowMajor()) return .{ .a = .to_pack, .scratch_bytes = layout.bytes };
     const b_panels = layout.add(d.packed_bytes(.b, p.n, p.k));
-    return .{ .state = .to_pack, .b_panels = b_panels, .scratch_bytes = layout.bytes };
+    return .{ .a = .to_pack, .b = .to_pack, .b_panels = b_panels, .scratch_bytes = layout.bytes };
 }
 
 pub inline fn run(direct: Direct, p: *const Problem, scratch: usize) void {
+    const continues = p.kernel.onUnit() and !p.reproducible;
     p.kernel.descriptor.block(&.{
         .m = p.m,
         .n = p.n,
         .k = p.k,
-        .a = .of(.a, p.a, direct.state, scratch),
-        .b = .of(.b, p.b, direct.state, scratch + direct.b_panels),
+        .a = .of(.a, p.a, direct.a, scratch),
+        .b = .of(.b, p.b, direct.b, scratch + direct.b_panels),
         .c = p.c.data,
         .c_stride = p.c.row_stride,
         .alpha = p.alpha[0],
         .beta = p.beta[0],
-        .start = if (direct.state == .to_pack and p.alpha[0] == 1 and p.beta[0] == 1) .from_c else .from_zero,
+        .start = if (continues and p.beta[0] == 1 and @abs(p.alpha[0]) == 1) .from_c else .from_zero,
+        .any_order = p.kernel.onUnit() and p.maySpread(),
         .tuning = &p.tuning.kernel,
     });
 }

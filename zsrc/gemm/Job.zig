@@ -2,10 +2,12 @@
 const Job = @This();
 const Call = @import("../Call.zig");
 const matrix = @import("../matrix.zig");
+const Direct = @import("Direct.zig");
 const Loops = @import("Loops.zig");
 const Problem = @import("Problem.zig");
 const Schedule = @import("Schedule.zig");
 const Split = @import("Split.zig");
+const engine = @import("engine.zig");
 const finish = @import("finish.zig");
 const Plan = @import("plan.zig").Plan;
 const Sharing = @import("sharing.zig").Sharing;
@@ -24,6 +26,16 @@ pub inline fn multiply(call: *Call, problem: *Problem) Call.Error!void {
     var job: Job = undefined;
     job.prepare(call, problem);
     try job.run();
+}
+
+/// The part of `multiply` that a product needs if it takes the direct route. False if it does not.
+pub inline fn multiplyIfDirect(call: *Call, problem: *Problem) Call.Error!bool {
+    if (!engine.chooseAtSight(problem)) return false;
+    const direct = Direct.of(problem) orelse return false;
+    const scratch = try call.lease.reserve(direct.scratch_bytes);
+    call.prepareFor(problem.kernel);
+    direct.run(problem, scratch);
+    return true;
 }
 
 pub inline fn prepare(job: *Job, call: *Call, problem: *Problem) void {
@@ -47,7 +59,8 @@ pub inline fn scratchBytes(job: *const Job) i64 {
 }
 
 fn workspaceBytes(job: *const Job, workers: usize) i64 {
-    return job.plan.nest().?.workspace.bytes * @as(i64, @intCast(workers));
+    const helper_bytes = if (job.sharing == .helped) job.sharing.helped.nest.workspace.bytes else 0;
+    return @max(job.plan.nest().?.workspace.bytes, helper_bytes) * @as(i64, @intCast(workers));
 }
 
 /// Nothing is written before the scratch memory has been reserved.
@@ -99,14 +112,14 @@ const Tasks = struct { job: *const Job, problem: *const Problem };
 
 fn share(job: *const Job, problem: *const Problem) Call.Error!void {
     const tasks: Tasks = .{ .job = job, .problem = problem };
-    try job.call.parallel(if (job.sharing == .boxes) job.sharing.boxes.demand() else .{}, &tasks, runTask);
+    try job.call.parallel(if (job.sharing.schedule()) |schedule| schedule.demand() else .{}, &tasks, runTask);
 }
 
 /// A cancellation is recorded by the poll that meets it, so a task need only stop.
 fn runTask(tasks: *const Tasks, task: ?usize, worker: usize) void {
     const job = tasks.job;
     const p = tasks.problem;
-    const box: Schedule.Box = if (job.sharing == .boxes) job.sharing.boxes.box(task) else .init(.{
+    const box: Schedule.Box = if (job.sharing.schedule()) |schedule| schedule.box(task) else .init(.{
         .items = .{ .end = if (job.plan == .split_k) job.plan.split_k.pieces else p.items() },
         .rows = .{ .end = p.m },
         .columns = .{ .end = p.n },
@@ -118,11 +131,17 @@ fn runTask(tasks: *const Tasks, task: ?usize, worker: usize) void {
         .workspace = matrix.offset(job.scratch, job.workspaceBytes(worker)),
         .team = if (job.sharing == .team) job.sharing.team else null,
     };
-    if (job.plan != .split_k) return loops.run(p, box.get(.items), box.get(.rows), box.get(.columns), .{ .end = p.k }) catch {};
+    const items, const rows, const columns = box.values;
+    if (job.sharing == .helped and worker >= job.sharing.helped.units) {
+        var on_core = p.*;
+        on_core.kernel = p.kernel.core;
+        loops.nest = &job.sharing.helped.nest;
+        return loops.run(&on_core, items, rows, columns) catch {};
+    }
+    if (job.plan != .split_k) return loops.run(p, items, rows, columns) catch {};
 
-    var pieces = box.get(.items);
-    while (pieces.take(1)) |one| {
-        const piece = Split.piece(p, one.start, job.pieceSums());
-        loops.run(&piece, .{ .end = 1 }, box.get(.rows), box.get(.columns), job.plan.split_k.depthOf(p, one.start)) catch return;
+    var pieces_left = items;
+    while (job.plan.split_k.takePieces(p, &pieces_left, job.pieceSums())) |pieces| {
+        loops.run(&pieces, .{ .end = pieces.batch }, rows, columns) catch return;
     }
 }

@@ -19,14 +19,14 @@ has_begun: bool = false,
 
 pub const Error = error{Cancelled};
 
-pub fn run(loops: *Loops, stack: *const Problem, items: Range, rows: Range, columns: Range, depth: Range) Error!void {
+pub fn run(loops: *Loops, stack: *const Problem, items: Range, rows: Range, columns: Range) Error!void {
     const at_once = if (loops.team == null) loops.nest.items_at_once else 1;
-    if (stack.outer.len == 0 and items.len() == stack.batch and stack.batch <= at_once) return loops.overRows(stack, rows, columns, depth);
+    if (stack.outer.len == 0 and items.len() == stack.batch and stack.batch <= at_once) return loops.overRows(stack, rows, columns);
     var items_left = items;
-    while (stack.takeItems(&items_left, at_once)) |some| try loops.overRows(&some, rows, columns, depth);
+    while (stack.takeItems(&items_left, at_once)) |some| try loops.overRows(&some, rows, columns);
 }
 
-fn overRows(loops: *Loops, p: *const Problem, all_rows: Range, all_columns: Range, depth: Range) Error!void {
+fn overRows(loops: *Loops, p: *const Problem, all_rows: Range, all_columns: Range) Error!void {
     const nest = loops.nest;
     const d = &p.kernel.descriptor;
     const mc = matrix.evenBlock(all_rows.len(), nest.blocks.mc, d.mr);
@@ -41,7 +41,6 @@ fn overRows(loops: *Loops, p: *const Problem, all_rows: Range, all_columns: Rang
                 .rows = rows,
                 .columns = columns,
                 .columns_beyond = columns_left.peek(nest.blocks.nc),
-                .all_depth = depth,
                 .sums = if (nest.sums_in_scratch)
                     .dense(loops.workspace + nest.workspace.sums, d.sum_type, rows.len(), columns.len())
                 else
@@ -55,17 +54,17 @@ fn overRows(loops: *Loops, p: *const Problem, all_rows: Range, all_columns: Rang
 fn overDepth(loops: *Loops, step: *Step) Error!void {
     const nest = loops.nest;
     const nc = nest.evenWidth(step.problem, step.columns.len(), nest.blocks.nc);
-    var depth_left = step.all_depth;
+    var depth_left: Range = .{ .end = step.problem.k };
     while (depth_left.take(nest.blocks.kc)) |depth| {
         step.begin(depth, loops.workspace);
         if (loops.team) |team| {
-            try loops.poll();
+            try loops.poll(step, step.columns);
             try team.run(loops.call, step, loops.workspace);
             continue;
         }
         var columns_left = step.columns;
         while (columns_left.take(nc)) |columns| {
-            try loops.poll();
+            try loops.poll(step, columns);
             const next: Step.Next = if (columns_left.peek(nc)) |more| .{ .columns = more } else .{ .step = .{ .rows = step.rows, .columns = step.columns.peek(nc).? } };
             step.multiply(columns, next, loops.workspace);
             if (step.a.state == .to_pack) step.a.state = .@"packed";
@@ -74,7 +73,10 @@ fn overDepth(loops: *Loops, step: *Step) Error!void {
 }
 
 /// Between blocks only, so that a product of one block never pays for it.
-fn poll(loops: *Loops) Error!void {
+fn poll(loops: *Loops, step: *const Step, columns: Range) Error!void {
+    const p = step.problem;
+    const padding = p.tuning.item_padding_side;
+    if (p.kernel.onUnit()) return loops.call.pollBefore(loops.worker, p.batch *| (step.rows.len() + padding) *| (columns.len() + padding) *| (step.depth.len() + padding));
     if (loops.has_begun) try loops.call.poll(loops.worker);
     loops.has_begun = true;
 }

@@ -46,6 +46,7 @@ span: i64 = undefined,
 items_at_once: i64 = 1,
 /// How a block's sums start when they are to be added to what C holds.
 adding: kernel.Start,
+any_order: bool,
 /// Where the kernel cannot sum into C itself.
 sums_in_scratch: bool,
 workspace: Workspace = .{},
@@ -55,11 +56,18 @@ pub fn make(p: *const Problem, entry: Entry, depth: i64) Nest {
     // A unit, and a gemv by rows, save a pass over the sums by continuing them. A core's tile does
     // not, and rounds better without.
     const continues = (entry == .gemv_by_rows or (entry == .block and p.kernel.onUnit())) and depth <= p.tuning.chain_depth;
-    const takes_factors = entry == .block or (p.alpha[0] == 1 and (p.beta[0] == 0 or p.beta[0] == 1));
-    var nest: Nest = .{ .entry = entry, .adding = if (continues) .from_c else .from_zero, .sums_in_scratch = !(p.cHoldsSums() and takes_factors) };
+    const takes_factors = entry == .block or p.hasNoFactors() or (p.alpha[0] == 1 and p.beta[0] == 1 and !p.reproducible);
+    var nest: Nest = .{
+        .entry = entry,
+        .adding = if (continues or p.reproducible) .from_c else .from_zero,
+        .any_order = if (entry == .block) p.maySpread() else !p.reproducible,
+        .sums_in_scratch = !(p.cHoldsSums() and takes_factors),
+    };
     const shape: blocking.Shape = .of(&p.kernel.descriptor, p.m, p.n, depth);
     nest.chooseAccess(p);
     nest.chooseBlocks(p, shape);
+    // A chain must be whole before a factor touches it.
+    if (p.reproducible and nest.blocks.kc < depth and !p.hasNoFactors()) nest.sums_in_scratch = true;
     if (nest.sums_in_scratch) nest.boundSums(p, shape);
     if (p.batch > 1) nest.groupItems(p, shape);
     nest.layOutWorkspace(p);
@@ -103,6 +111,7 @@ fn readsBInPlace(nest: *const Nest, p: *const Problem) bool {
     const t = p.tuning;
     const by_rows = if (nest.b.staged) |order| order == .by_rows else p.b.isRowMajor();
     if (!by_rows and p.n > 1) return false;
+    if (d.on_matrix_unit) return p.m <= t.thin_side or @abs(p.b.row_stride) < t.unit_b_stride_bytes;
     const is_crowded = p.b.row_stride & (t.crowding_stride_bytes - 1) == 0 and p.k > t.crowding_rows;
     const is_small = p.k *| p.n *| p.b.type.bytes() <= t.small_b_bytes and !is_crowded;
     return p.m <= if (is_small) t.small_b_rows else if (p.n > d.nr) d.mr else t.thin_side;
@@ -116,6 +125,8 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
         shape.whole()
     else if (nest.entry != .block)
         blocking.forVector(t, shape, nest.b.staged != null, nest.entry == .gemv_by_dots)
+    else if (p.kernel.onUnit() and nest.b.state == .in_place and @abs(p.b.row_stride) >= t.unit_b_stride_bytes)
+        blocking.forUnitStreaming(t, shape)
     else if (p.kernel.onUnit())
         blocking.forMatrixUnit(t, shape)
     else if ((streams_a or streams_b) and @max(p.m, p.n) *| p.k *| shape.a_bytes > t.stream_bytes)
@@ -125,6 +136,7 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     nest.blocks = blocking.bounded(t, shape, wanted);
     if (p.prepacked) |prepacked| nest.blocks = blocking.withDepth(shape, nest.blocks, prepacked.kc);
 
+    if (p.kernel.onUnit() and nest.blocks.kc *| nest.blocks.nc *| shape.b_bytes > t.unit_b_prefetch_bytes) nest.b.prefetched = false;
     const a_room = if (p.kernel.onUnit()) t.unit_a_prefetch_bytes else t.a_prefetch_bytes;
     nest.a.prefetched = nest.b.prefetched and p.a.structure == .general and nest.blocks.mc * nest.blocks.kc * shape.a_bytes <= a_room;
     // A block of A that has been copied should serve as many columns as it can. Otherwise it is

@@ -19,6 +19,8 @@ n: i64,
 panels: Problem.Prepacked,
 /// Holds this struct, and then the panels.
 memory: scratch.Kept,
+/// The same matrix for a kernel whose sums are chains, made when it is first needed.
+twin: std.atomic.Value(?*Packed) = .init(null),
 
 const header_bytes = std.mem.alignForward(usize, @sizeOf(Packed), 256);
 
@@ -68,6 +70,26 @@ pub fn unpack(self: *const Packed, to: Matrix) void {
     }
 }
 
+/// Itself, if its own kernel will do.
+pub fn forChains(self: *Packed, call: *Call) !*const Packed {
+    if (self.kernel.descriptor.is_chain or !self.type.isFloat()) return self;
+    if (self.twin.load(.acquire)) |twin| return twin;
+    var plain: Matrix = .dense(0, self.type, self.k, self.n);
+    const memory: scratch.Kept = try .allocate(@intCast(@max(plain.batch_stride, 1)));
+    defer memory.free();
+    plain.data = @intFromPtr(memory.bytes.ptr);
+    self.unpack(plain);
+    const twin = try create(call, try call.machine.kernel(self.type, self.type, .reproducible), plain, self.k, self.n);
+    const earlier = self.twin.cmpxchgStrong(null, twin, .acq_rel, .acquire) orelse return twin;
+    twin.destroy();
+    return earlier.?;
+}
+
+pub fn bytes(self: *const Packed) usize {
+    return self.memory.bytes.len + if (self.twin.load(.acquire)) |twin| twin.bytes() else 0;
+}
+
 pub fn destroy(self: *Packed) void {
+    if (self.twin.load(.acquire)) |twin| twin.destroy();
     self.memory.free();
 }

@@ -38,6 +38,8 @@ beta: matrix.Factor = matrix.zero,
 prepacked: ?*const Prepacked = null,
 /// C is wanted whole, but only its triangle is computed, and then copied to the other.
 mirrors: bool = false,
+/// Each sum must be one chain in the order of k. It is never set for integers, which need no order.
+reproducible: bool = false,
 
 pub fn region(p: *const Problem) contract.Region {
     return if (p.c.structure == .general) .full else if (p.c.upper) .upper else .lower;
@@ -88,8 +90,28 @@ pub fn cHoldsSums(p: *const Problem) bool {
     return p.c.type == p.kernel.descriptor.sum_type and (p.n == 1 or p.c.isRowMajor()) and p.alpha[1] == 0 and p.beta[1] == 0;
 }
 
+/// Whether C is the bare product.
+pub fn hasNoFactors(p: *const Problem) bool {
+    return matrix.equals(p.alpha, 1) and matrix.equals(p.beta, 0);
+}
+
+/// Whether a kernel may sum in an order of its own. A packed matrix's rows keep their bits in any batch.
+pub fn mayReorder(p: *const Problem) bool {
+    return !p.reproducible and p.prepacked == null;
+}
+
+/// The same for a block. Its order may depend on its size, so it must be one that threads never cut.
+pub fn maySpread(p: *const Problem) bool {
+    return p.m <= p.kernel.descriptor.mr and p.n <= p.kernel.descriptor.nr and p.mayReorder();
+}
+
+/// Swapping complex factors swaps the two terms of each imaginary part, and so changes its rounding.
+pub fn mayTranspose(p: *const Problem) bool {
+    return !p.reproducible or !p.a.type.isComplex();
+}
+
 /// C' = B' A'.
-pub fn transpose(p: *Problem) void {
+pub inline fn transpose(p: *Problem) void {
     assert(p.prepacked == null);
     const a = p.a;
     p.a = p.b.transposed();

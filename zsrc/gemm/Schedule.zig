@@ -31,6 +31,8 @@ pub const Space = struct {
 pub const Crew = struct {
     threads: i64,
     on_unit: bool,
+    /// Some of the threads are on units, and the rest on cores.
+    is_mixed: bool = false,
     tuning: *const Tuning,
 
     /// The work that repays one more worker.
@@ -63,7 +65,7 @@ pub fn make(space: Space, crew: Crew) Schedule {
     var schedule: Schedule = .{ .space = space, .is_brief = crew.findsBrief(space.work), .workers = @intFromFloat(workers) };
     if (schedule.workers == 1) return schedule;
 
-    schedule.leaves = 1 - real(if (crew.on_unit) t.unit_round_percent else t.round_percent) / 100;
+    schedule.leaves = 1 - real(if (crew.is_mixed) t.helping_round_percent else if (crew.on_unit) t.unit_round_percent else t.round_percent) / 100;
     var left = space.work / workers;
     const last_task = @max(space.work / grains, @min(crew.workEach(), real(t.least_task_macs)), left * real(t.last_task_percent) / 100);
     while (left * schedule.leaves >= last_task) : (left *= schedule.leaves) schedule.rounds += 1;

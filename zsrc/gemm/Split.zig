@@ -24,22 +24,23 @@ pub fn of(p: *const Problem, entry: Nest.Entry) ?Split {
         .gemv_by_dots => t.dots_piece_depth,
         .gemv_by_rows => @max(t.rows_piece_depth, @divFloor(t.rows_piece_elements, p.n)),
     };
-    if (p.k < 2 * least_depth or p.prepacked != null) return null;
+    if (p.k < 2 * least_depth or !p.mayReorder() or p.a.structure != .general or p.b.structure != .general) return null;
     // A stack has its items to share out. It is cut only where one sum would grow too long.
     if (p.isStack() and p.k <= t.chain_depth) return null;
     // A gemv by rows is better cut into whole rows than into strips, however wide it is.
     if (entry != .gemv_by_rows and @max(p.m, p.n) > @min(t.split_side, @divFloor(p.k, t.split_depth_ratio))) return null;
     const piece_bytes = p.m * Matrix.denseStride(p.kernel.descriptor.sum_type, p.n);
-    const most = @min(@divFloor(p.k, least_depth), @divFloor(t.pieces_bytes, piece_bytes), t.most_pieces);
+    const most = @min(@divFloor(p.k, least_depth), @divFloor(t.pieces_bytes, piece_bytes), t.most_pieces, ones.count);
     if (most < 2) return null;
 
     // A power of two shares out evenly over the commonest counts of threads.
     const even: i64 = @intCast(std.math.floorPowerOfTwo(u64, @intCast(most)));
     const piece_depth = matrix.roundUp(@divCeil(p.k, even), depth_multiple);
-    var first = p.*;
-    first.outer = &.{};
-    first.batch = 1;
-    return .{ .pieces = @divCeil(p.k, piece_depth), .piece_depth = piece_depth, .nest = .make(&piece(&first, 0, 0), entry, piece_depth) };
+    var split: Split = .{ .pieces = @divCeil(p.k, piece_depth), .piece_depth = piece_depth, .nest = undefined };
+    // A unit takes many pieces in one call, to save switching modes.
+    var first: Range = .{ .end = if (p.kernel.onUnit()) split.pieces else 1 };
+    split.nest = .make(&split.takePieces(p, &first, 0).?, entry, piece_depth);
+    return split;
 }
 
 /// The sums of all the pieces, as a stack.
@@ -51,11 +52,20 @@ pub fn sumsBytes(split: *const Split, p: *const Problem) i64 {
     return split.pieces * sums(p, 0).batch_stride;
 }
 
-/// One item's product, aimed at the sums of one piece instead of C.
-pub fn piece(item: *const Problem, index: i64, address: usize) Problem {
-    std.debug.assert(!item.isStack());
+/// Takes pieces of one depth from the front of `left`, as a stack of products into their own sums.
+pub fn takePieces(split: *const Split, item: *const Problem, left: *Range, address: usize) ?Problem {
+    const whole_pieces = @divFloor(item.k, split.piece_depth);
+    const taken = left.take(@max(whole_pieces - left.start, 1)) orelse return null;
+    const first = taken.start * split.piece_depth;
     var result = item.*;
-    result.c = sums(item, address).item(index);
+    result.k = @min(split.piece_depth, item.k - first);
+    result.batch = taken.len();
+    result.outer = &.{};
+    result.a = item.a.at(0, first);
+    result.a.batch_stride = split.piece_depth * item.a.column_stride;
+    result.b = item.b.at(first, 0);
+    result.b.batch_stride = split.piece_depth * item.b.row_stride;
+    result.c = sums(item, address).item(taken.start);
     // Not Hermitian: the diagonal of bare sums need not be real, if alpha is not.
     result.c.structure = if (item.region() == .full) .general else .symmetric;
     result.c.upper = item.c.upper;
@@ -65,13 +75,36 @@ pub fn piece(item: *const Problem, index: i64, address: usize) Problem {
     return result;
 }
 
-pub fn depthOf(split: *const Split, p: *const Problem, index: i64) Range {
-    return .{ .start = index * split.piece_depth, .end = @min((index + 1) * split.piece_depth, p.k) };
-}
+/// Factors by which a gemv simply adds up its rows.
+const ones = struct {
+    const count = 64;
+    const single: [count]f32 = @splat(1);
+    const double: [count]f64 = @splat(1);
+};
 
 pub fn addPieces(split: *const Split, item: *const Problem, address: usize) void {
     const total = sums(item, address);
-    var index: i64 = 1;
-    while (index < split.pieces) : (index += 1) finish.store(item.kernel, item.m, item.n, total.item(index), total, matrix.one, matrix.one);
+    const d = &item.kernel.descriptor;
+    if (d.on_matrix_unit and d.gemv_by_rows != null) {
+        // Each piece is one long row, which the unit has written and need not hand to the core.
+        var rows = total.item(1);
+        rows.row_stride = total.batch_stride;
+        const factors: Matrix = .dense(if (d.sum_type == .f32) @intFromPtr(&ones.single) else @intFromPtr(&ones.double), d.sum_type, 1, ones.count);
+        d.gemv_by_rows.?(&.{
+            .m = 1,
+            .n = @divExact(total.batch_stride, d.sum_type.bytes()),
+            .k = split.pieces - 1,
+            .a = .of(.a, factors, .in_place, 0),
+            .b = .of(.b, rows, .in_place, 0),
+            .c = total.data,
+            .c_stride = 0,
+            .beta = 1,
+            .start = .from_c,
+            .tuning = &item.tuning.kernel,
+        });
+    } else {
+        var index: i64 = 1;
+        while (index < split.pieces) : (index += 1) finish.store(item.kernel, item.m, item.n, total.item(index), total, matrix.one, matrix.one);
+    }
     finish.patch(item, .{ .scratch = total }, .{ .end = item.m }, .{ .end = item.n });
 }

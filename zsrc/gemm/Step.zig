@@ -19,7 +19,6 @@ rows: Range,
 columns: Range,
 /// The first columns of the next patch.
 columns_beyond: ?Range,
-all_depth: Range,
 /// The patch's sums: part of C, or scratch memory.
 sums: Matrix,
 depth: Range = undefined,
@@ -52,7 +51,10 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
     assert(columns.len() >= 1 and columns.len() <= nest.blocks.nc and p.batch <= nest.items_at_once);
     const sums = step.sums.at(0, columns.start - step.columns.start);
     const alpha = if (nest.sums_in_scratch) 1 else p.alpha[0];
-    const beta = if (step.depth.start > step.all_depth.start) 1 else if (nest.sums_in_scratch) 0 else p.beta[0];
+    const is_first = step.depth.start == 0;
+    const beta = if (!is_first) 1 else if (nest.sums_in_scratch) 0 else p.beta[0];
+    // A reproducible chain starts from zero, whatever C holds.
+    const can_continue = beta == 1 and @abs(alpha) == 1 and !(is_first and p.reproducible);
     const entry = switch (nest.entry) {
         .block => d.block,
         .gemv_by_rows => d.gemv_by_rows.?,
@@ -70,13 +72,14 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
         .c_batch_stride = sums.batch_stride,
         .alpha = alpha,
         .beta = beta,
-        .start = if (alpha == 1 and beta == 1) nest.adding else .from_zero,
+        .start = if (can_continue) nest.adding else .from_zero,
+        .any_order = nest.any_order,
         .region = p.region(),
         .diagonal = step.rows.start - columns.start,
         .tuning = &p.tuning.kernel,
         .ahead = if (nest.b.prefetched) step.ahead(next) else .{ .{}, .{} },
     });
-    if (step.depth.end == step.all_depth.end) finish.patch(p, if (nest.sums_in_scratch) .{ .scratch = sums } else .in_c, step.rows, columns);
+    if (step.depth.end == p.k) finish.patch(p, if (nest.sums_in_scratch) .{ .scratch = sums } else .in_c, step.rows, columns);
 }
 
 fn operandB(step: *const Step, columns: Range, workspace: usize) kernel.Operand {
@@ -96,8 +99,8 @@ fn ahead(step: *const Step, next: Next) [2]kernel.Ahead {
         .columns => |columns| return .{ .{}, step.aheadB(step.depth, columns) },
         .step => |own| own,
     };
-    const depth_left: Range = .{ .start = step.depth.end, .end = step.all_depth.end };
-    const depth = depth_left.peek(kc) orelse return .{ .{}, if (step.columns_beyond) |columns| step.aheadB(step.all_depth.peek(kc).?, columns) else .{} };
+    const depth_left: Range = .{ .start = step.depth.end, .end = step.problem.k };
+    const depth = depth_left.peek(kc) orelse return .{ .{}, if (step.columns_beyond) |columns| step.aheadB(.{ .end = @min(kc, step.problem.k) }, columns) else .{} };
     const a: kernel.Ahead = if (step.nest.a.prefetched) .of(step.problem.a.at(own.rows.start, depth.start), own.rows.len(), depth.len()) else .{};
     return .{ a, step.aheadB(depth, own.columns) };
 }

@@ -89,6 +89,11 @@ pub fn forStreaming(t: *const Tuning, s: Shape) Blocks {
     return s.even(.{ .mc = lanes, .nc = lanes, .kc = if (s.m <= s.mr) @divFloor(t.stream_depth, 2) else t.stream_depth });
 }
 
+/// The same on a matrix unit, for a B that is read in place although its rows lie far apart.
+pub fn forUnitStreaming(t: *const Tuning, s: Shape) Blocks {
+    return s.even(.{ .mc = s.m, .nc = @divFloor(t.unit_stream_bytes, t.unit_stream_depth * s.b_bytes), .kc = t.unit_stream_depth });
+}
+
 /// A line of the matrix is a column if it is read by dots, and else a row.
 pub fn forVector(t: *const Tuning, s: Shape, staged: bool, by_dots: bool) Blocks {
     const length = std.math.clamp(@divFloor(t.gemv_vector_bytes, s.c_bytes), 1, if (by_dots) s.k else s.n);
@@ -98,17 +103,19 @@ pub fn forVector(t: *const Tuning, s: Shape, staged: bool, by_dots: bool) Blocks
     return .{ .mc = 1, .nc = length, .kc = @min(lines, s.k) };
 }
 
-/// The model of Deng et al. (arXiv:2512.21473). A matrix unit reads from L2, so the blocks maximise
-/// 2 mc nc kc / (mc kc + kc nc + 2 mc nc) while A, two of B and two of C fit in the budget, and
+/// After the model of Deng et al. (arXiv:2512.21473). A matrix unit reads from L2, so the blocks move
+/// the least for each multiply-add while A, two of B and two of C fit in the budget, and
 /// while a panel of A, two of B and a tile of C fit in the TLB.
 pub fn forMatrixUnit(t: *const Tuning, s: Shape) Blocks {
     if ((s.m * s.a_bytes + s.n * s.b_bytes) *| s.k <= t.unit_whole_bytes) return s.whole();
     const panel_pages = @max(t.unit_tlb_pages - s.mr, @divCeil(t.unit_tlb_pages, 2));
     const deepest = std.math.clamp(@divFloor(panel_pages * t.unit_page_bytes, s.a_bytes * s.mr + 2 * s.b_bytes * s.nr), 1, s.k);
 
+    if (s.n <= s.nr) return s.even(.{ .mc = @divFloor(t.unit_passing_a_bytes, @max(@min(deepest, t.unit_thin_depth), t.padded_depth) * s.a_bytes), .nc = s.n, .kc = @min(deepest, t.unit_thin_depth) });
+
     // Each pair of kc and mc leaves room for some nc. Ties go to the taller block, which packs B less often.
     var best = s.even(.{ .mc = s.mr, .nc = s.nr, .kc = Shape.k_multiple });
-    var least_traffic = traffic(best);
+    var least_traffic = traffic(t, best);
     var kc_limit = deepest;
     while (kc_limit >= @min(deepest, t.unit_least_depth)) {
         var blocks: Blocks = .{ .mc = 0, .nc = 0, .kc = evenBlock(s.k, kc_limit, Shape.k_multiple) };
@@ -118,9 +125,9 @@ pub fn forMatrixUnit(t: *const Tuning, s: Shape) Blocks {
             blocks.mc = evenBlock(s.m, mc_limit, s.mr);
             const nc = @divFloor(t.unit_blocks_bytes - blocks.mc * depth * s.a_bytes, 2 * (depth * s.b_bytes + blocks.mc * s.c_bytes));
             blocks.nc = evenBlock(s.n, roundDown(nc + @divFloor(s.nr, 2), s.nr), s.nr);
-            if (nc <= 0 or traffic(blocks) >= least_traffic) continue;
+            if (nc <= 0 or traffic(t, blocks) >= least_traffic) continue;
             best = blocks;
-            least_traffic = traffic(blocks);
+            least_traffic = traffic(t, blocks);
             // Nothing moves less than a single block does.
             if (best.mc >= s.m and best.nc >= s.n and best.kc >= s.k) return best;
         }
@@ -135,8 +142,8 @@ fn smaller(t: *const Tuning, tried: i64, limit: i64) i64 {
 }
 
 /// Elements moved for each multiply-add.
-fn traffic(blocks: Blocks) f64 {
-    return 1 / real(blocks.mc) + 1 / real(blocks.nc) + 2 / real(blocks.kc);
+fn traffic(t: *const Tuning, blocks: Blocks) f64 {
+    return 1 / real(blocks.mc) + real(t.unit_reread_percent) / 100 / real(blocks.nc) + 2 / real(blocks.kc);
 }
 
 fn floats(m: i64, n: i64, k: i64, mr: i64) Shape {
@@ -144,13 +151,13 @@ fn floats(m: i64, n: i64, k: i64, mr: i64) Shape {
 }
 
 test "the matrix unit's blocks are at least as good, by the model, as those published for an M4" {
-    const m4: Tuning = .of(.{ .cluster_l2 = 16 << 20, .page = 16 << 10 }, .sme2);
+    const m4: Tuning = .of(.{ .caches = .{ .cluster_l2 = 16 << 20, .page = 16 << 10 } }, .sme2);
     for ([_]struct { Shape, Blocks }{
         .{ floats(4096, 4096, 4096, 16), .{ .mc = 592, .nc = 448, .kc = 832 } },
         .{ floats(64, 2112, 7168, 16), .{ .mc = 64, .nc = 704, .kc = 1200 } },
     }) |case| {
         const b = forMatrixUnit(&m4, case[0]);
-        try std.testing.expect(traffic(b) <= traffic(case[1]));
+        try std.testing.expect(traffic(&m4, b) <= traffic(&m4, case[1]));
         // nc is rounded to the nearest tile.
         try std.testing.expect(4 * (b.mc * b.kc + 2 * (b.nc - 32) * (b.kc + b.mc)) <= 8 << 20);
     }
@@ -158,8 +165,8 @@ test "the matrix unit's blocks are at least as good, by the model, as those publ
 
 test "a core's blocks follow its caches" {
     const shape = floats(8192, 8192, 8192, 6);
-    const small = forCore(&.of(.{ .l1 = 24 << 10, .l2 = 256 << 10 }, .avx512), shape, .{});
-    const large = forCore(&.of(.{ .l1 = 48 << 10, .l2 = 1 << 20 }, .avx512), shape, .{});
+    const small = forCore(&.of(.{ .caches = .{ .l1 = 24 << 10, .l2 = 256 << 10 } }, .avx512), shape, .{});
+    const large = forCore(&.of(.{ .caches = .{ .l1 = 48 << 10, .l2 = 1 << 20 } }, .avx512), shape, .{});
     try std.testing.expect(large.kc > small.kc and large.nc > small.nc);
     try std.testing.expect(small.kc * small.nc * 4 <= 256 << 10);
     try std.testing.expect(large.kc * large.nc * 4 > 256 << 10 and large.kc * large.nc * 4 <= 1 << 20);

@@ -5,6 +5,7 @@ const Direct = @import("Direct.zig");
 const Nest = @import("Nest.zig");
 const Problem = @import("Problem.zig");
 const Split = @import("Split.zig");
+const engine = @import("engine.zig");
 const stack = @import("stack.zig");
 const staging = @import("staging.zig");
 
@@ -24,7 +25,7 @@ pub const Plan = union(enum) {
     pub inline fn make(p: *Problem) Plan {
         if (p.hasNoProduct()) return .scale;
         if (p.isStack()) stack.regroup(p);
-        if (p.kernel.onUnit() and isTiny(p)) p.kernel = p.kernel.core;
+        engine.choose(p);
         if (repaysMirror(p)) mirror(p);
         if (Direct.of(p)) |direct| return .{ .direct = direct };
 
@@ -60,16 +61,10 @@ pub const Plan = union(enum) {
     }
 };
 
-/// Too small for a matrix unit. Panels that are packed already make sense only to their own kernel.
-fn isTiny(p: *const Problem) bool {
-    const least = if (p.a.type.scalarBytes() == 8) p.tuning.unit_least_wide_macs else p.tuning.unit_least_macs;
-    return p.macs() < least and p.prepacked == null;
-}
-
 fn repaysMirror(p: *const Problem) bool {
     const t = p.tuning;
     return p.isGram() and p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth and
-        @max(p.m, p.k) > t.direct_side and p.a.type.isBlas() and p.isPlain() and matrix.equals(p.beta, 0);
+        @max(p.m, p.k) > t.direct_side and p.a.type.isBlas() and p.mayTranspose() and p.isPlain() and matrix.equals(p.beta, 0);
 }
 
 fn mirror(p: *Problem) void {
@@ -79,21 +74,28 @@ fn mirror(p: *Problem) void {
 }
 
 fn suitsGemv(p: *const Problem) bool {
-    return @min(p.m, p.n) == 1 and p.macs() > p.tuning.gemv_least_macs and p.isPlain();
+    if (@min(p.m, p.n) > 1 or p.macs() <= p.tuning.gemv_least_macs or !p.isPlain()) return false;
+    // No kernel keeps complex dot products in order.
+    return p.mayTranspose() or (p.m == 1 and readsByRows(p));
+}
+
+fn readsByRows(p: *const Problem) bool {
+    return if (p.b.hasUnitStride()) !p.b.isColumnMajor() else staging.isByRows(p.b, p.k, p.n);
 }
 
 /// Makes A the vector. The whole matrix decides in which order it is read, and that choice is
 /// carried to every block: the strides of a block one column wide could not tell.
 fn orientGemv(p: *Problem) Nest.Entry {
     if (p.m > 1) p.transpose();
-    if (p.kernel.descriptor.gemv_by_rows == null or !p.b.hasUnitStride()) p.kernel = p.kernel.core;
-    const by_rows = if (p.b.hasUnitStride()) !p.b.isColumnMajor() else staging.isByRows(p.b, p.k, p.n);
+    const by_rows = readsByRows(p);
+    const suits_unit = p.kernel.descriptor.gemv_by_rows != null and p.b.hasUnitStride() and (by_rows or !p.reproducible);
+    if (!suits_unit) p.kernel = p.kernel.core;
     return if (by_rows) .gemv_by_rows else .gemv_by_dots;
 }
 
 /// Kernels write C a row at a time, so a column-major C is computed as its transpose.
 fn orientBlocks(p: *Problem) Nest.Entry {
-    if (p.prepacked != null) return .block;
+    if (p.prepacked != null or !p.mayTranspose()) return .block;
     if (p.n > 1 and p.c.isColumnMajor() and !p.c.isRowMajor()) p.transpose();
     // Transposed, a large column-major B becomes a row-major A, which needs no packing.
     const b_is_large = p.m <= p.tuning.thin_side and @min(p.n, p.k) >= p.tuning.swap_side;

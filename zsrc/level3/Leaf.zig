@@ -35,7 +35,11 @@ shared: ?kernel.Triangle = null,
 /// By worker: whether it has packed its own, and if so whether the diagonal needed scales.
 own: [pool.max_workers]enum(u8) { none, plain, scaled } = @splat(.none),
 
+/// Where a triangle is halved decides the bits of a result, so this is the same in every release.
+const reproducible_order = 128;
+
 pub fn largestOrder(p: *const Problem) i64 {
+    if (p.reproducible) return reproducible_order;
     const t = p.tuning;
     const room = if (p.kernel.onUnit()) t.unit_leaf_bytes else t.leaf_bytes;
     var order = t.leaf_order;
@@ -71,12 +75,21 @@ fn init(call: *Call, p: *const Problem, rows: Range, solve: bool) Leaf {
     const work = real(order * (order + t.leaf_overhead_rows)) * real(p.n) * sharing.weight(d) / 2;
     var crew: Schedule.Crew = .{ .threads = call.ceiling, .on_unit = d.on_matrix_unit, .tuning = t };
     if (crew.workersFor(work) > 1) crew.threads = call.threadsFor(p.kernel, crew.findsBrief(work));
+    var triangle = p.a.at(rows.start, rows.start);
+    var sides = p.c.at(rows.start, 0);
+    // Kernels sum a row of an upper triangle in an order that depends on their tile. Back to front,
+    // it is a lower one, whose rows they all sum from left to right.
+    if (p.reproducible and triangle.upper) {
+        triangle = triangle.upsideDown(order).transposed().upsideDown(order).transposed();
+        triangle.upper = false;
+        sides = sides.upsideDown(order);
+    }
     var layout: Layout = .{};
     return .{
         .call = call,
         .problem = p,
-        .triangle = p.a.at(rows.start, rows.start),
-        .sides = p.c.at(rows.start, 0),
+        .triangle = triangle,
+        .sides = sides,
         .order = order,
         .solve = solve,
         .width = width,
@@ -88,7 +101,7 @@ fn init(call: *Call, p: *const Problem, rows: Range, solve: bool) Leaf {
         .workspace = .{
             .panels = layout.add(d.packed_bytes(.a, order, order)),
             .diagonal = layout.add(diagonal.bytes(p.a, order)),
-            .triangle_stage = layout.add(if (p.a.hasUnitStride()) 0 else staging.bytes(element, order, order)),
+            .triangle_stage = layout.add(if (triangle.hasUnitStride()) 0 else staging.bytes(element, order, order)),
             .work = layout.add(d.packed_bytes(.b, d.nr, order)),
             .sides_stage = layout.add(if (p.c.isRowMajor()) 0 else staging.bytes(element, order, width)),
             .bytes = layout.bytes,
@@ -138,6 +151,7 @@ fn applyTo(leaf: *Leaf, task: ?usize, worker: usize) void {
     arguments.work = own + leaf.workspace.work;
     var columns_left = box.get(.columns);
     while (columns_left.take(leaf.width)) |columns| {
+        if (leaf.problem.kernel.onUnit()) leaf.call.pollBefore(worker, leaf.order * leaf.order * columns.len()) catch return;
         const original = leaf.sides.at(0, columns.start);
         const strip = if (staged) staging.stage(copier, leaf.sides, .{ .end = leaf.order }, columns, .by_rows, own + leaf.workspace.sides_stage) else original;
         arguments.n = columns.len();
@@ -146,6 +160,6 @@ fn applyTo(leaf: *Leaf, task: ?usize, worker: usize) void {
         leaf.problem.kernel.descriptor.triangle.?(&arguments);
         arguments.a.state = .@"packed";
         if (staged) copier.copy(leaf.order, columns.len(), strip, original);
-        if (columns_left.len() > 0) leaf.call.poll(worker) catch return;
+        if (columns_left.len() > 0 and !leaf.problem.kernel.onUnit()) leaf.call.poll(worker) catch return;
     }
 }

@@ -21,19 +21,47 @@ fn writeAs(comptime Scalar: type, triangle: Matrix, order: usize, unit: bool, so
         @memset(factors[0..order], 1);
         return false;
     }
-    var any_scaled = false;
     var address = triangle.data;
+    const stride: usize = @bitCast(triangle.row_stride +% triangle.column_stride);
+    if (!is_complex) {
+        for (factors[0..order]) |*factor| {
+            factor.* = @as(*const Scalar, @ptrFromInt(address)).*;
+            address +%= stride;
+        }
+        return solve and invertAll(Scalar, factors[0..order], scales[0..order]);
+    }
+    var any_scaled = false;
     for (0..order) |i| {
         const parts: [*]const Scalar = @ptrFromInt(address);
-        address +%= @bitCast(triangle.row_stride +% triangle.column_stride);
-        var value: [2]Scalar = .{ parts[0], if (!is_complex) 0 else if (triangle.conjugate) -parts[1] else parts[1] };
+        address +%= stride;
+        var value: [2]Scalar = .{ parts[0], if (triangle.conjugate) -parts[1] else parts[1] };
         if (solve) {
             scales[i] = scaleFor(Scalar, @max(@abs(value[0]), @abs(value[1])));
             any_scaled = any_scaled or scales[i] != 1;
             value = reciprocal(Scalar, .{ value[0] * scales[i], value[1] * scales[i] });
         }
         factors[i] = value[0];
-        if (is_complex) factors[order + i] = value[1];
+        factors[order + i] = value[1];
+    }
+    return any_scaled;
+}
+
+/// Four at a time, where none of them needs a scale, as nearly none does.
+fn invertAll(comptime Scalar: type, factors: []Scalar, scales: []Scalar) bool {
+    const Four = @Vector(4, Scalar);
+    const tiny = 4 * std.math.floatMin(Scalar);
+    var done: usize = 0;
+    while (done + 4 <= factors.len) : (done += 4) {
+        const values: Four = factors[done..][0..4].*;
+        if (!(@reduce(.Min, @abs(values)) >= tiny and @reduce(.Max, @abs(values)) <= 1 / tiny)) break;
+        factors[done..][0..4].* = @as(Four, @splat(1)) / values;
+        scales[done..][0..4].* = @splat(1);
+    }
+    var any_scaled = false;
+    for (factors[done..], scales[done..]) |*factor, *scale| {
+        scale.* = scaleFor(Scalar, @abs(factor.*));
+        any_scaled = any_scaled or scale.* != 1;
+        factor.* = 1 / (factor.* * scale.*);
     }
     return any_scaled;
 }

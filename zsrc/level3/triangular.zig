@@ -2,13 +2,15 @@
 const Call = @import("../Call.zig");
 const Job = @import("../gemm/Job.zig");
 const Problem = @import("../gemm/Problem.zig");
+const engine = @import("../gemm/engine.zig");
 const matrix = @import("../matrix.zig");
 const Leaf = @import("Leaf.zig");
 const Range = matrix.Range;
 
 /// C = alpha A C, or C = alpha inverse(A) C.
-pub fn run(call: *Call, p: *const Problem, solve: bool) Call.Error!void {
+pub fn run(call: *Call, p: *Problem, solve: bool) Call.Error!void {
     if (p.m == 0 or p.n == 0) return;
+    engine.choose(p);
     const recursion: Recursion = .{ .call = call, .p = p, .solve = solve, .leaf_order = Leaf.largestOrder(p) };
     const whole: Range = .{ .end = p.m };
     if (p.m <= recursion.leaf_order and matrix.equals(p.alpha, 1)) return recursion.apply(whole);
@@ -53,6 +55,7 @@ const Recursion = struct {
             .c = p.c.at(halves.target.start, 0),
             .alpha = .{ if (r.solve) -1 else 1, 0 },
             .beta = matrix.one,
+            .reproducible = p.reproducible,
         };
     }
 
@@ -72,7 +75,7 @@ const Recursion = struct {
         const halves = r.halve(rows) orelse return Leaf.apply(r.call, r.p, rows, r.solve);
         // A solve feeds on finished rows, and a multiply on rows that it has not yet overwritten.
         try r.apply(if (r.solve) halves.source else halves.target);
-        try r.call.poll(0);
+        if (!r.p.kernel.onUnit()) try r.call.poll(0);
         try r.feed(halves);
         try r.apply(if (r.solve) halves.target else halves.source);
     }

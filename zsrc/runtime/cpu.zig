@@ -52,6 +52,12 @@ pub const FloatState = struct {
         return (if (is_arm) state.flags else state.modes) & (Exceptions.invalid | Exceptions.overflow | Exceptions.underflow);
     }
 
+    /// With the same flags, but rounding to nearest, keeping subnormals and trapping nothing.
+    pub fn withStandardModes(state: FloatState) FloatState {
+        const x86_flags, const x86_traps_off = .{ 0x3f, 0x1f80 };
+        return if (is_arm) .{ .modes = 0, .flags = state.flags } else .{ .modes = state.modes & x86_flags | x86_traps_off };
+    }
+
     pub fn raising(state: FloatState, exceptions: u64) FloatState {
         return if (is_arm) .{ .modes = state.modes, .flags = state.flags | exceptions } else .{ .modes = state.modes | exceptions };
     }

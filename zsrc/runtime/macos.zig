@@ -77,6 +77,7 @@ fn Reader(comptime lookUp: fn ([:0]const u8, []u8) []const u8) type {
                 };
             }
             var result: topology.Topology = .{ .cpus = number("hw.activecpu", .{}) orelse 1, .units = topology.countUnits(levels[0..count]) };
+            for (levels[0..count]) |level| result.efficiency_cpus += if (level.is_efficiency) level.cores else 0;
 
             // The generic cache keys describe the efficiency cluster, so ask for the fastest level's.
             const caches = &result.caches;

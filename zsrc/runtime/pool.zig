@@ -71,7 +71,9 @@ const Job = struct {
         // The first task is the caller's, so a repeated call finds its data in the same cache.
         var task = if (worker == 0) 0 else job.next.fetchAdd(1, .monotonic);
         while (task < job.tasks) : (task = job.next.fetchAdd(1, .monotonic)) {
-            if (task > 0 and job.caller.poll(worker)) return;
+            // Behind its shield the caller's poll is costly, and the task itself knows when one is due.
+            const is_shielded = worker == 0 and job.caller.shield.is_up;
+            if (task > 0 and if (is_shielded) job.caller.cancelled.load(.monotonic) else job.caller.poll(worker)) return;
             job.function(job.context, task, worker);
             if (worker != 0 and wouldHoldUpTheEnd(task, job.next.load(.monotonic), job.tasks, job.workers)) return;
         }

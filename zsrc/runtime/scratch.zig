@@ -84,7 +84,7 @@ pub const Lease = struct {
         return @intFromPtr(lease.arena.?) + header_bytes;
     }
 
-    pub fn release(lease: *Lease) void {
+    pub inline fn release(lease: *Lease) void {
         if (lease.arena) |arena| giveBack(arena);
         lease.arena = null;
     }

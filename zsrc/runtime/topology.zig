@@ -17,7 +17,9 @@ pub const Caches = struct {
 pub const Level = struct { cores: i64, cores_per_l2: i64, is_efficiency: bool = false };
 
 pub const Topology = struct {
-    cpus: i64,
+    cpus: i64 = 1,
+    /// Among those. Only macOS says.
+    efficiency_cpus: i64 = 0,
     caches: Caches = .{},
     /// Linux does not say how many matrix units there are.
     units: i64 = 1,

@@ -71,7 +71,8 @@ static span under_mask(registers *r, uint32_t word, uint64_t start, unsigned shi
 static span under_count(registers *r, uint32_t word, uint64_t start, unsigned total) {
     const unsigned counter = read_register(r, r->p[8 + (word >> 10 & 7)]) & 0xffff;
     if (!(counter & 15)) return (span){};
-    const unsigned shift = __builtin_ctz(counter), count = (counter & 0x1ff) >> (shift + 1) << shift;
+    const unsigned shift = __builtin_ctz(counter), count = (counter & 0x1ff) >> (shift + 1)
+                                                                                    << shift;
     const unsigned bytes = count < total ? count : total;
     const bool is_store = word >> 21 & 1;
     return counter >> 15 ? (span){start + bytes, total - bytes, is_store}

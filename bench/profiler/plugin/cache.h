@@ -1,6 +1,6 @@
-// An M4 cluster's L2, and its unit's TLB. The size of the L2, of a line and of a page are published.
-// The ways, the TLB's size, replacing the least recently used and indexing by virtual address are
-// assumptions.
+// An M4 cluster's L2, and its unit's TLB. The size of the L2, of a line and of a page are
+// published. The ways, the TLB's size, replacing the least recently used and indexing by virtual
+// address are assumptions.
 #pragma once
 
 #include <stdatomic.h>

@@ -108,8 +108,7 @@ static void access_by_unit(thread *t, site *s, span at) {
     if (at.bytes == 0) return;
     if (r->bytes == 0) r->flags |= stride_flags(t, s, at.address);
     r->bytes += at.bytes;
-    if (at.is_store && at.bytes % VECTOR && s->form != UNKNOWN)
-        r->flags |= PARTIAL_LINE;
+    if (at.is_store && at.bytes % VECTOR && s->form != UNKNOWN) r->flags |= PARTIAL_LINE;
     for (uint64_t line = at.address / LINE; line * LINE < at.address + at.bytes; line++)
         touch(t, line, UNIT, at.is_store);
     const uint64_t page = at.address / PAGE;
@@ -144,7 +143,8 @@ static void on_instruction(unsigned cpu, site *s) {
 
 static void on_unit_access(unsigned cpu, uint32_t info, uint64_t address, site *s) {
     thread *t = thread_of(cpu);
-    const span at = {address, 1 << qemu_plugin_mem_size_shift(info), qemu_plugin_mem_is_store(info)};
+    const span at = {address, 1 << qemu_plugin_mem_size_shift(info),
+                     qemu_plugin_mem_is_store(info)};
     if (t->trace && t->is_streaming) access_by_unit(t, s, at);
 }
 
@@ -188,7 +188,8 @@ static void on_translation(uint64_t, void *block) {
         const bool is_scalable = space == 2 || (space == 0 && s->word >> 31);
         if (s->form != UNKNOWN || is_scalable || is_traced(s->word))
             qemu_plugin_register_vcpu_insn_exec_cb(
-                instruction, on_instruction, s->form == UNKNOWN ? NO_REGISTERS : READS_REGISTERS, s);
+                instruction, on_instruction, s->form == UNKNOWN ? NO_REGISTERS : READS_REGISTERS,
+                s);
         if (s->form == UNKNOWN)
             qemu_plugin_register_vcpu_mem_cb(instruction,
                                              is_scalable ? on_unit_access : on_core_access,

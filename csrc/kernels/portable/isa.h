@@ -9,4 +9,27 @@ typedef sum vector __attribute__((vector_size(VECTOR_BYTES)));
 
 #include "../simd/unmasked.h"
 
+// Without an instruction for it, a fused multiply-add is slow. Only reproducible mode pays.
+#if defined(EXTENSION_fused) && SUM_BYTES == 4 && !defined(__ARM_FEATURE_FMA)
+// The compiler's own routine rounds a subnormal result twice. Here the sum is taken in double, with
+// its last bit set if anything was lost, after which rounding it to float is as good as the first
+// time.
+INLINE vector multiply_add(vector sums, vector a, vector b) {
+    typedef double doubles __attribute__((vector_size(2 * VECTOR_BYTES)));
+    typedef int64_t masks __attribute__((vector_size(2 * VECTOR_BYTES)));
+    const doubles term = __builtin_convertvector(a, doubles) * __builtin_convertvector(b, doubles);
+    const doubles old = __builtin_convertvector(sums, doubles), total = term + old;
+    const doubles added = total - term, lost = (term - (total - added)) + (old - added);
+    const masks is_inexact = (lost < 0) | (lost > 0),
+                was_rounded_up = is_inexact & ((lost < 0) ^ (total < 0));
+    return __builtin_convertvector((doubles)(((masks)total + was_rounded_up) | (is_inexact & 1)),
+                                   vector);
+}
+#elif defined(EXTENSION_fused)
+INLINE vector multiply_add(vector sums, vector a, vector b) {
+    return __builtin_elementwise_fma(a, b, sums);
+}
+#else
+#define IS_FUSED 0
 INLINE vector multiply_add(vector sums, vector a, vector b) { return sums + a * b; }
+#endif

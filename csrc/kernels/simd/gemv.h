@@ -3,7 +3,7 @@
 // `step` is the distance in elements along that order where it is 1, -1 or 2, and else 0.
 #pragma once
 
-#include "convert.h"
+#include "chains.h"
 #include "stepped.h"
 
 #define GEMV_TAKES_ANY_STRIDES BLAS_TYPE
@@ -17,14 +17,6 @@ INLINE sum add_lanes(vector v) {
     if (LANES > 4) v += SHUFFLE(v, v, LANE_AFTER, 4);
     if (LANES > 2) v += SHUFFLE(v, v, LANE_AFTER, 2);
     return v[0] + v[1];
-}
-
-// `count` scalars of a line of the matrix, from scalar `first` on.
-INLINE vector load_line(const kernel_operand *b, const char *line, int64_t stride, int64_t first,
-                        int64_t count, const int step) {
-    if (step == 1) return load_widened(line + first * SCALAR_BYTES, count, IS_UNSIGNED(*b));
-    if (step != 0 && count == LANES) return load_stepped(line + first * step * SCALAR_BYTES, step);
-    return gather(line + first / PARTS * stride, stride, count);
 }
 
 // A complex dot product keeps (re re, im im) in its first sum and (re im, im re) in its second.
@@ -135,4 +127,7 @@ static void gemv(const kernel_block *block, bool by_dots, int64_t stride) {
 }
 
 static void gemv_by_rows(const kernel_block *block) { gemv(block, false, block->b.lane_stride); }
-static void gemv_by_dots(const kernel_block *block) { gemv(block, true, block->b.depth_stride); }
+static void gemv_by_dots(const kernel_block *block) {
+    if (HAS_CHAINS && !block->any_order) return dots_in_order(block);
+    gemv(block, true, block->b.depth_stride);
+}

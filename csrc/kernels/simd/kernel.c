@@ -37,6 +37,7 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
         .packed_a_type = packed_type,
         .packed_b_type = packed_type,
         .sum_type = SUM_TYPE,
+        .is_chain = SUM_IS_FLOAT && SUM_BYTES >= 4 && GROUP == 1 && IS_FUSED,
         .a_in_place = A_IN_PLACE,
         .b_in_place = B_IN_PLACE,
         .gemv_takes_any_strides = GEMV_TAKES_ANY_STRIDES,

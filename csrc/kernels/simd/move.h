@@ -84,11 +84,20 @@ static void copy(const kernel_copy *given) {
 }
 
 // A real factor must not meet the other part of a value: it could be infinite.
+INLINE vector add_imaginary_term(vector sums, vector v, const double factor[2]) {
+    if (PARTS == 1 || factor[1] == 0) return sums;
+    return multiply_add(sums, splat((sum)factor[1]), times_i(v));
+}
+
 INLINE vector scale(vector v, const double factor[2]) {
     if (!BLAS_TYPE || (factor[0] == 1 && factor[1] == 0)) return v;
-    const vector real = v * (sum)factor[0];
-    return PARTS == 1 || factor[1] == 0 ? real
-                                        : multiply_add(real, splat((sum)factor[1]), times_i(v));
+    return add_imaginary_term(v * (sum)factor[0], v, factor);
+}
+
+// Rounds as the tile does when it applies a real beta itself.
+INLINE vector add_scaled(vector sums, vector v, const double factor[2]) {
+    if (!BLAS_TYPE) return sums + v;
+    return add_imaginary_term(multiply_add(sums, splat((sum)factor[0]), v), v, factor);
 }
 
 // Only a result as wide as the sums is ever read back.
@@ -101,8 +110,8 @@ INLINE void store_elements(const kernel_store *job, int64_t i, int64_t j, int64_
         v = scale(load_bytes(job->sums + i * job->sums_stride + j * PARTS * SUM_BYTES, bytes),
                   job->alpha);
     if (job->beta[0] != 0 || job->beta[1] != 0) {
-        const vector old = scale(load_bytes(to, bytes), job->beta);
-        v = job->sums ? v + old : old;
+        const vector old = load_bytes(to, bytes);
+        v = job->sums ? add_scaled(v, old, job->beta) : scale(old, job->beta);
     }
     store_bytes(to, narrow(v, to_bytes), count * to_bytes);
 }

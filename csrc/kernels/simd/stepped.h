@@ -1,7 +1,8 @@
-// Loads of elements that are not adjacent, for types that need no widening.
+// Loads of elements that are not adjacent, for types that need no widening, and of lines at any
+// step.
 #pragma once
 
-#include "vector.h"
+#include "convert.h"
 
 #define REVERSED(i, _) (LANES - PARTS - (i) / PARTS * PARTS + (i) % PARTS)
 // Every other element of two vectors, the second of which starts one element early.
@@ -23,4 +24,12 @@ INLINE vector gather(const char *from, int64_t stride, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         v[i] = *(const sum *)(from + i / PARTS * stride + i % PARTS * SUM_BYTES);
     return v;
+}
+
+// `count` scalars of a line of the matrix, from scalar `first` on.
+INLINE vector load_line(const kernel_operand *b, const char *line, int64_t stride, int64_t first,
+                        int64_t count, const int step) {
+    if (step == 1) return load_widened(line + first * SCALAR_BYTES, count, IS_UNSIGNED(*b));
+    if (step != 0 && count == LANES) return load_stepped(line + first * step * SCALAR_BYTES, step);
+    return gather(line + first / PARTS * stride, stride, count);
 }

@@ -138,6 +138,8 @@ INLINE void start_sums(tile_sums sums, const tile_run *run, const char *a, const
             const int64_t bytes =
                 shape.ragged && v == shape.vectors - 1 ? last_bytes : VECTOR_BYTES;
             sums[r][v] = from_c ? load_bytes(c + v * VECTOR_BYTES, bytes) : splat(0);
+            // To subtract the products, C is negated here, and the sums again at the end.
+            if (BLAS_TYPE && from_c && run->alpha != 1) sums[r][v] = -sums[r][v];
             if (!CORRECTS_OFFSETS) continue;
             const vector a_sum = broadcast(a + run->steps * A_ROW_BYTES + r * SUM_BYTES);
             const vector b_sums = load(b + run->steps * run->b_step_stride + v * VECTOR_BYTES);
@@ -186,7 +188,9 @@ FOR_EACH_SHAPE void run_shape(const tile_run *restrict run, const tile_shape sha
     char *c = run->c;
     for (int64_t count = run->count; count > 0; count--) {
         tile_sums sums;
-        if (run->c_is_far) prefetch_tile(c, run->c_row_stride, shape);
+        // Sums that start as C need it at once, so it is the next tile's that is fetched.
+        if (run->c_is_far)
+            prefetch_tile(run->from_c ? c + run->c_next : c, run->c_row_stride, shape);
         if (SUM_IS_FLOAT && run->from_c)
             start_sums(sums, run, a, b, c, last_bytes, shape, true);
         else

@@ -5,7 +5,7 @@
 #include "tile.h"
 
 // The strip is mirrored in `work` as a packed panel of B: the input to multiply, or the solved
-// rows.
+// rows, negated so that adding their products subtracts.
 INLINE char *work_row(const kernel_triangle *t, int64_t row) {
     return t->work + row * PARTS * B_ROW_BYTES;
 }
@@ -31,11 +31,12 @@ INLINE void diagonal_step(tile_sums sums, const kernel_triangle *t, const char *
     for (int v = 0; v < TILE_VECTORS; v++) {
         const int64_t at = v * VECTOR_BYTES, bytes = bytes_in_vector(row_bytes, v);
         if (t->solve) {
-            x[v] = load_bytes(b + at, bytes) - sums[r][v];
+            x[v] = sums[r][v];
             if (t->scales) x[v] *= broadcast(t->scales + row * SUM_BYTES);
             x[v] = add_times_diagonal(-splat(0), x[v], real, imaginary, t->unit);
-            put_b(work + at, B_ROW_BYTES, x[v]);
             store_bytes(b + at, x[v], bytes);
+            x[v] = -x[v];
+            put_b(work + at, B_ROW_BYTES, x[v]);
         } else {
             x[v] = load(work + at);
             store_bytes(b + at, add_times_diagonal(sums[r][v], x[v], real, imaginary, t->unit),
@@ -78,6 +79,13 @@ INLINE void triangle_strip(const kernel_triangle t, char *strip, int64_t row_byt
         const tile_run beside = {.steps = (upper ? t.order - done : first) * PARTS,
                                  .b_step_stride = B_ROW_BYTES};
         tile_sums sums = {};
+#pragma unroll
+        for (int i = 0; i < TILE_ROWS * TILE_VECTORS; i++) {
+            const int r = i / TILE_VECTORS, v = i % TILE_VECTORS;
+            if (t.solve && r < rows)
+                sums[r][v] = load_bytes(strip + (first + r) * t.b_stride + v * VECTOR_BYTES,
+                                        bytes_in_vector(row_bytes, v));
+        }
         accumulate(sums, &beside, panel + done * PARTS * A_ROW_BYTES, work_row(&t, done), shape);
 #pragma unroll
         for (int step = 0; step < TILE_ROWS; step++) {

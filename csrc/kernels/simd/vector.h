@@ -11,6 +11,10 @@
 #define dot_add multiply_add
 #endif
 
+#ifndef IS_FUSED
+#define IS_FUSED 1
+#endif
+
 #define LANES (VECTOR_BYTES / SUM_BYTES)
 #define VECTOR_ELEMENTS (LANES / PARTS)
 #define CACHE_LINE 64

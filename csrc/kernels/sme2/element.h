@@ -39,6 +39,9 @@
 #define TILES (WORD_BITS == 16 ? 2 : 4)
 #define BLAS_TYPE (GROUP == 1 && WORD_BITS > 16)
 #define SUM_IS_FLOAT (GROUP < 4)
+// A row of such a B is a step just as it lies.
+#define B_CAN_STAY (BLAS_TYPE && PARTS == 1)
+#define CAN_SPREAD (SUM_IS_FLOAT && TILES == 4)
 
 #define WORD_BYTES (WORD_BITS / 8)
 #define SCALAR_BYTES (WORD_BYTES / GROUP)

@@ -18,8 +18,9 @@ INLINE void add_rows(const kernel_block *block, const char *x, const char *matri
         for (int64_t p = 0; p < k; p++) {
             const vector factor = splat(((const word *)x)[p]);
             const char *row = matrix + p * stride + at;
-            if (bytes < row_bytes) prefetch_quad(row + stride);
             for (int64_t group = 0, j = 0; j < bytes; group++, j += QUAD_BYTES) {
+                // No prefetcher foresees the jump from one strip of a long row to the next.
+                if (bytes < row_bytes) prefetch_quad(row + stride + j);
                 const quad q = load_quad(row + j, first_bytes_of_quad(bytes - j));
                 multiply_add_group(group, q, factor);
             }

@@ -20,6 +20,8 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
         .packed_b_type = OPERAND_TYPE,
         .sum_type = SUM_TYPE,
         .on_matrix_unit = true,
+        .is_chain = BLAS_TYPE,
+        .b_in_place = B_CAN_STAY,
         .packed_bytes = packed_bytes,
         .pack = pack,
         .unpack = unpack,

@@ -14,6 +14,7 @@
 #define WIDE_COLUMNS (4 * PANEL_LANES(SIDE_B))
 
 static int64_t packed_bytes(kernel_side side, int64_t lanes, int64_t depth) {
+    __builtin_assume(depth >= 0);
     return CEIL_DIV(lanes, PANEL_LANES(side)) * PANEL_BYTES(depth);
 }
 
@@ -58,16 +59,17 @@ INLINE void transpose_words(const kernel_operand operand, int64_t lanes, int64_t
         prefetch_rest(&ahead);
         ahead = look_ahead(operand.data + (i + LANES) * stride, stride,
                            MIN(lanes - i - LANES, LANES), row_bytes);
+        const int64_t rows = MIN(lanes - i, LANES);
         for (int64_t at = 0; at < row_bytes; at += chunk) {
             const char *from = operand.data + i * stride + at;
-            for (int64_t row = 0; row < MIN(lanes - i, LANES); row++, from += stride) {
-                prefetch_more(&ahead);
+            prefetch_at_least(&ahead, LANES * chunk);
+            for (int64_t row = 0; row < rows; row++, from += stride)
                 load_row(0, TILES, row, from, row_bytes - at);
-            }
 #pragma unroll
             for (int tile = 0; tile < TILES; tile++) {
-                const int64_t steps = CEIL_DIV(row_bytes - at, WORD_BYTES) - tile * LANES;
-                for (int64_t step = 0; step < MIN(steps, LANES); step += 4, to += QUAD_BYTES)
+                const int64_t steps =
+                    MIN(CEIL_DIV(row_bytes - at, WORD_BYTES) - tile * LANES, LANES);
+                for (int64_t step = 0; step < steps; step += 4, to += QUAD_BYTES)
                     put_steps(
                         SIDE_A, operand.conjugate, to,
                         ON_TILE(tile, SIZED(svread_ver_za, WORD_BITS, WORDS(_u, _vg4)), step));
@@ -182,20 +184,37 @@ INLINE void gather_narrow(kernel_side side, const kernel_operand operand, int64_
     }
 }
 
-OUTLINED void pack_narrow(kernel_side side, const kernel_operand *operand, int64_t lanes,
-                          int64_t depth) STREAMING {
+// An operand, moved on by some bytes. A copy of the whole struct would pass through a vector
+// register into memory, and the core would then wait for the unit to read its fields back.
+INLINE kernel_operand moved_on(const kernel_operand *from, int64_t data_bytes, int64_t panel_bytes)
+    STREAMING {
+    return (kernel_operand){.data = from->data + data_bytes,
+                            .lane_stride = from->lane_stride,
+                            .depth_stride = from->depth_stride,
+                            .panels = from->panels + panel_bytes,
+                            .conjugate = from->conjugate};
+}
+
+// Packs the lanes [first, end) of one item.
+OUTLINED void pack_narrow(kernel_side side, const kernel_operand *source, int64_t item,
+                          int64_t first, int64_t end, int64_t depth) STREAMING {
+    const int64_t lanes = end - first;
+    const kernel_operand operand =
+        moved_on(source, item * source->batch_stride + first * source->lane_stride,
+                 first / PANEL_LANES(side) * PANEL_BYTES(depth));
     if (PARTS == 1) side = SIDE_A;
-    if (operand->lane_stride == ELEMENT_BYTES)
-        gather_narrow(side, *operand, lanes, depth);
+    if (operand.lane_stride == ELEMENT_BYTES)
+        gather_narrow(side, operand, lanes, depth);
     else if (side == SIDE_B || (WORD_BITS == 64 && LANES < 4))
-        transpose_slices(side, *operand, lanes, depth);
+        transpose_slices(side, operand, lanes, depth);
     else
-        transpose_words(*operand, lanes, depth);
+        transpose_words(operand, lanes, depth);
 }
 
 // Reads B row after row, which keeps its speed at strides where a walk down a strip loses half.
-OUTLINED void pack_wide(const kernel_operand *source, int64_t lanes, int64_t depth) STREAMING {
-    const kernel_operand b = *source;
+OUTLINED void pack_wide(const kernel_operand *source, int64_t item, int64_t lanes, int64_t depth)
+    STREAMING {
+    const kernel_operand b = moved_on(source, item * source->batch_stride, 0);
     for (int64_t p = 0; p < depth; p += GROUP) {
         char *to = b.panels + STEPS(p) * QUAD_BYTES;
         for (int64_t j = 0; j < lanes; j += WIDE_COLUMNS, to += 4 * PANEL_BYTES(depth)) {
@@ -214,7 +233,7 @@ OUTLINED void pack_wide(const kernel_operand *source, int64_t lanes, int64_t dep
 }
 
 ENTRY void pack(kernel_side side, const kernel_operand *operand, int64_t lanes, int64_t depth) {
-    pack_narrow(side, operand, lanes, depth);
+    pack_narrow(side, operand, 0, 0, lanes, depth);
 }
 
 static void unpack(const kernel_operand *b, int64_t lanes, int64_t depth) {

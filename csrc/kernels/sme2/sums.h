@@ -19,6 +19,7 @@ INLINE int64_t patch_end(const patch p) STREAMING {
 }
 
 INLINE bool touches_region(const patch p) STREAMING {
+    if (p.block->region == REGION_FULL) return true;
     return REGION_FIRST(p.block, p.i) < patch_end(p) &&
            REGION_END(p.block, p.i + patch_rows(p) - 1) > p.j;
 }
@@ -42,35 +43,55 @@ INLINE svbool_t slice_in_region(const patch p, int tile, int64_t row) STREAMING 
                          REGION_END(p.block, i) * C_ELEMENT_BYTES - at);
 }
 
+INLINE void move_slice(int tile, int64_t row, svbool_t active, char *c, const bool loading)
+    STREAMING {
+    if (loading)
+        ON_TILE(tile, WORDS(svld1_hor_za, ), row, active, c);
+    else
+        ON_TILE(tile, WORDS(svst1_hor_za, ), row, active, c);
+}
+
 INLINE void move_patch(const patch p, const bool loading) STREAMING {
     const int wide = p.shape.wide;
-    const bool by_rows = wide > 1 && inside_region(p);
+    const bool is_whole = p.block->region == REGION_FULL || inside_region(p);
     const int64_t bytes = (p.block->n - p.j) * C_ELEMENT_BYTES, stride = p.block->c_stride;
 #pragma unroll
     for (int tile = 0; tile < TILES; tile++) {
-        if (by_rows && tile % wide) continue;
+        if (tile >= p.shape.high * wide) break;
+        if (is_whole && tile & (wide - 1)) continue;
         const int64_t rows = MIN(patch_rows(p) - tile / wide * LANES, LANES);
         char *c = slice_address(p, tile, 0);
-        for (int64_t row = 0; row < rows; row++, c += stride) {
-            if (by_rows && loading)
+        if (!is_whole)
+            for (int64_t row = 0; row < rows; row++, c += stride)
+                move_slice(tile, row, slice_in_region(p, tile, row), c, loading);
+        else if (wide == 1)
+            for (int64_t row = 0; row < rows; row++, c += stride)
+                move_slice(tile, row, first_bytes(bytes), c, loading);
+        else if (loading)
+            for (int64_t row = 0; row < rows; row++, c += stride)
                 load_row(tile, wide, row, c, bytes);
-            else if (by_rows)
+        else
+            for (int64_t row = 0; row < rows; row++, c += stride)
                 store_row(tile, wide, row, c, bytes);
-            else if (loading)
-                ON_TILE(tile, WORDS(svld1_hor_za, ), row, slice_in_region(p, tile, row), c);
-            else
-                ON_TILE(tile, WORDS(svst1_hor_za, ), row, slice_in_region(p, tile, row), c);
-        }
     }
 }
 
-// alpha and beta as words. They are converted before streaming mode, where scalar floats are slow.
+// What happens to each patch of a block before and after its products. The factors are converted
+// to words before streaming mode, where scalar floats are slow.
 typedef struct {
+    const kernel_block *block;
+    char *c; // of the present item
     word alpha, beta;
     bool scales;      // by alpha
     bool starts_at_c; // the sums begin as C
     bool adds_c;      // times beta, after the products
-} scaling;
+    bool spreads;     // a shape with tiles to spare uses them
+    bool c_is_far;
+} summing;
+
+INLINE bool is_spread(const summing *s, tile_shape shape) STREAMING {
+    return CAN_SPREAD && s->spreads && shape.high == 1 && shape.wide <= 2;
+}
 
 #if SUM_IS_FLOAT
 INLINE vector load_group_part(const patch p, int64_t group, int part) STREAMING {
@@ -79,45 +100,81 @@ INLINE vector load_group_part(const patch p, int64_t group, int part) STREAMING 
     return load(slice_address(p, tile, row), slice_in_region(p, tile, row));
 }
 
-INLINE void apply_scaling(const patch p, const scaling s) STREAMING {
+OUTLINED void gather_spread_sums(int tiles) STREAMING {
     for (int64_t group = 0; group < GROUPS; group++) {
-        if (group % WORD_BYTES >= p.shape.high * p.shape.wide) continue;
-        if (BLAS_TYPE && s.scales) {
+        const int tile = group % WORD_BYTES;
+        if (tile >= tiles && tile < TILES)
+            multiply_add_group(group - tile + tile % tiles, read_group(group), splat(ONE_BITS));
+    }
+}
+
+OUTLINED void apply_factors(const summing *s, int64_t i, int64_t j, tile_shape shape) STREAMING {
+    const patch p = {s->block, s->c, i, j, shape};
+    for (int64_t group = 0; group < GROUPS; group++) {
+        if (group % WORD_BYTES >= shape.high * shape.wide) continue;
+        if (BLAS_TYPE && s->scales) {
             const quad sums = read_group(group);
             write_group(group, negative_zeros());
-            multiply_add_group(group, sums, splat(s.alpha));
+            multiply_add_group(group, sums, splat(s->alpha));
         }
-        if (s.adds_c) {
+        if (s->adds_c) {
             const quad c = svcreate4(load_group_part(p, group, 0), load_group_part(p, group, 1),
                                      load_group_part(p, group, 2), load_group_part(p, group, 3));
-            multiply_add_group(group, c, splat(s.beta));
+            multiply_add_group(group, c, splat(s->beta));
         }
     }
 }
 #endif
 
-// The next patch to the right is fetched while this one is summed.
-INLINE void prefetch_next(const patch p) STREAMING {
-    const bool wraps = patch_end(p) == p.block->n;
-    const int64_t i = wraps ? p.i + LANES : p.i, j = wraps ? 0 : patch_end(p);
-    for (int64_t row = i; row < MIN(i + LANES, p.block->m); row++) {
-        const char *c = p.c + row * p.block->c_stride + j * C_ELEMENT_BYTES;
-        prefetch_quad(c);
-        __builtin_prefetch(c + QUAD_BYTES - 1, 0, 2);
+// While one row of patches is summed, each fetches its share of the next, in the order of memory.
+// Nothing has done that for the first row, nor for a triangle, so there a patch fetches its
+// neighbour.
+OUTLINED void prefetch_c(const summing *s, int64_t i, int64_t j) STREAMING {
+    const kernel_block *block = s->block;
+    const int64_t stride = block->c_stride, width = TILES * VECTOR_BYTES;
+    const int64_t row_bytes = block->n * C_ELEMENT_BYTES, beside = j * C_ELEMENT_BYTES + width;
+    const bool is_full = block->region == REGION_FULL;
+    for (int64_t row = i;
+         (i == 0 || !is_full) && beside < row_bytes && row < MIN(i + LANES, block->m); row++)
+        prefetch_quad(s->c + row * stride + beside);
+    if (!is_full) return;
+    const int64_t patches = MAX(row_bytes / width, 1), first = (beside / width - 1) * LANES;
+    int64_t row = i + LANES + first / patches, at = first % patches * width;
+    for (int64_t left = LANES * width; left > 0 && row < MIN(i + 2 * LANES, block->m);
+         row++, at = 0) {
+        const char *c = s->c + row * stride;
+        const int64_t end = MIN(at + left, patches * width);
+        for (left -= end - at; at < end; at += width) prefetch_quad(c + at);
+        __builtin_prefetch(c + MIN(end, row_bytes - 1), 0, 2);
     }
 }
 
-OUTLINED void begin_patch(const patch *p, const scaling *s) STREAMING {
-    if (s->starts_at_c)
-        move_patch(*p, true);
-    else
-        svzero_za();
-    if (p->shape.wide == TILES) prefetch_next(*p);
+// The main shape gets a copy of its own, in which the shape is a constant.
+INLINE void move_any_patch(const summing *s, int64_t i, int64_t j, tile_shape shape,
+                           const bool loading) STREAMING {
+    if (shape.wide == TILES) return move_patch((patch){s->block, s->c, i, j, {1, TILES}}, loading);
+    if (shape.wide == 2) return move_patch((patch){s->block, s->c, i, j, {shape.high, 2}}, loading);
+    move_patch((patch){s->block, s->c, i, j, {shape.high, 1}}, loading);
 }
 
-OUTLINED void end_patch(const patch *p, [[maybe_unused]] const scaling *s) STREAMING {
+OUTLINED void load_patch(const summing *s, int64_t i, int64_t j, tile_shape shape) STREAMING {
+    move_any_patch(s, i, j, shape, true);
+}
+
+OUTLINED void store_patch(const summing *s, int64_t i, int64_t j, tile_shape shape) STREAMING {
+    move_any_patch(s, i, j, shape, false);
+}
+
+INLINE void begin_patch(const summing *s, const patch p) STREAMING {
+    if (!s->starts_at_c || is_spread(s, p.shape)) svzero_za();
+    if (s->starts_at_c) load_patch(s, p.i, p.j, p.shape);
+    if (p.shape.wide == TILES && s->c_is_far) prefetch_c(s, p.i, p.j);
+}
+
+INLINE void end_patch(const summing *s, const patch p) STREAMING {
 #if SUM_IS_FLOAT
-    if (s->scales || s->adds_c) apply_scaling(*p, *s);
+    if (is_spread(s, p.shape)) gather_spread_sums(p.shape.wide);
+    if (s->scales || s->adds_c) apply_factors(s, p.i, p.j, p.shape);
 #endif
-    move_patch(*p, false);
+    store_patch(s, p.i, p.j, p.shape);
 }

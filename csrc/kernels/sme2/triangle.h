@@ -87,7 +87,7 @@ OUTLINED void multiply_strip(const kernel_triangle *t, char *strip, int64_t byte
 }
 
 OUTLINED void triangle_strips(const kernel_triangle *t) STREAMING {
-    if (t->a.state == OPERAND_TO_PACK) pack_narrow(SIDE_A, &t->a, t->order, t->order);
+    if (t->a.state == OPERAND_TO_PACK) pack_narrow(SIDE_A, &t->a, 0, 0, t->order, t->order);
     const int64_t row_bytes = t->n * ELEMENT_BYTES;
     for (int64_t at = 0; at < row_bytes; at += QUAD_BYTES) {
         if (t->solve)
