@@ -40,7 +40,7 @@ def of(trace: Trace) -> Events:
         return np.add.reduceat(values, starts, dtype=np.float32)
 
     def flagged(flag: int) -> NDArray[Any]:
-        return trace.flags & flag > 0
+        return np.asarray(trace.flags & flag > 0)
 
     loads, stores, on_core = is_kind[Kind.LOAD], is_kind[Kind.STORE], is_kind[Kind.CORE]
     prefetches, strided = is_kind[Kind.PREFETCH], flagged(records.STRIDED)
