@@ -44,6 +44,7 @@ def test_the_shape_decides_and_the_threads_do_not(shape, engine):
 def test_the_type_and_the_counts_of_cores_and_units_matter():
     with machine(14, 2):
         assert plan((20, 20, 20), batch=(500,)).backend == "neon"
+    with machine(10, 2):
         assert plan((150, 150, 150), "D").threads == 2
     with machine(4, 1):
         assert plan((500, 500, 500), "d").backend == "sme2"

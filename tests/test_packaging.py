@@ -78,5 +78,5 @@ def test_the_version_and_the_zig_pin_agree_everywhere():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert project["project"]["version"] == pysme.__version__
     (pin,) = (x for x in project["build-system"]["requires"] if x.startswith("ziglang=="))
-    assert pin in project["project"]["optional-dependencies"]["dev"]
+    assert pin in project["dependency-groups"]["dev"]
     assert pin in (ROOT / "Makefile").read_text()

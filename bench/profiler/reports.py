@@ -129,7 +129,7 @@ def _bound(shape: Shape) -> float:
     """The float32 GFLOPS that memory and outer products on partly padded tiles allow."""
     m, n, k = shape
     size = 4 * (m * k + k * n + m * n)
-    memory_ns = size / model.MEMORY if size > slabs.L2_BYTES else 0
+    memory_ns = size / (model.MEMORY if size > slabs.L2_BYTES else model.LOAD_FOUR)
     tiles_ns = math.ceil(m / 16) * math.ceil(n / 16) * k / model.UNIT_GHZ if min(m, n) > 1 else 0
     return 2 * m * n * k / max(memory_ns, tiles_ns)
 
