@@ -14,6 +14,7 @@ __path__ = _pkgutil.extend_path(__path__, __name__)
 from pysme import blas, energy
 from pysme._core import version as _version
 from pysme._explain import Explanation, explain
+from pysme._linear import linear
 from pysme._machine import (
     get_num_threads,
     get_reproducible,
@@ -35,6 +36,7 @@ __all__ = [
     "get_num_threads",
     "get_reproducible",
     "info",
+    "linear",
     "matmul",
     "pack",
     "patch_numpy",

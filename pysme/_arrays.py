@@ -56,6 +56,11 @@ def as_array(value: Any, is_written: bool = False) -> NDArray[Any]:
     return array
 
 
+def as_weights(value: Any) -> NDArray[Any]:
+    """A model's parameter offers its memory only once it is detached from its gradient."""
+    return as_array(value.detach() if is_tensor(value) and hasattr(value, "detach") else value)
+
+
 def is_ready(x: NDArray[Any], dtype: np.dtype[Any]) -> bool:
     """By number, since two dtypes may be equal and yet not the same."""
     return x.dtype.num == dtype.num and x.dtype.isnative and x.flags.aligned

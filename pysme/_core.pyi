@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,11 +7,25 @@ from numpy.typing import NDArray
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 class Panels:
+    @overload
     def __init__(self, b: NDArray[Any], allow_f16_sums: bool, /) -> None: ...
+    @overload
+    def __init__(
+        self,
+        b: NDArray[Any],
+        storage: int,
+        type_code: int,
+        group_size: int,
+        scales: NDArray[Any] | None,
+        zero_points: NDArray[Any] | None,
+        /,
+    ) -> None: ...
+    def unpack_codes(self, *codes_scales_and_zero_points: NDArray[Any]) -> None: ...
     def unpack(self, to: NDArray[Any], /) -> None: ...
     def bytes(self) -> int: ...
 
 def make_matmul(general: _Function, packed: type, doc: str, /) -> _Function: ...
+def make_linear(general: _Function, doc: str, /) -> _Function: ...
 def multiply(
     a: NDArray[Any],
     b: NDArray[Any],
@@ -24,6 +38,7 @@ def multiply(
     panels: Panels | None,
     /,
 ) -> NDArray[Any]: ...
+def multiply_layer(*as_for_multiply_and_then_a_layer: object) -> NDArray[Any] | None: ...
 def plan(*as_for_multiply_and_then_strides: object) -> tuple[Any, ...] | None: ...
 def set_patched(matmul: np.ufunc, patched: bool, /) -> None: ...
 def disguise_bfloat16(capsule: object, /) -> bool: ...

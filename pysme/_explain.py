@@ -31,6 +31,8 @@ class Explanation:
     reason: str | None = None
     #: Whether the call runs in reproducible mode.
     reproducible: bool = False
+    #: Which of "a", "b" and "out" are first copied whole, for a cast, alignment or an overlap.
+    copies: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         rows = {"backend": self.backend, "route": self.route}
@@ -45,6 +47,8 @@ class Explanation:
                 "blocks": "{} rows x {} columns x {} deep".format(*self.blocks),
                 "scratch": f"{self.scratch_bytes / 1024:,.0f} KB",
             }
+        if self.copies:
+            rows["copies"] = f"all of {' and '.join(self.copies)}"
         return "\n".join(f"{name:<8} {value}" for name, value in rows.items())
 
 
@@ -94,4 +98,5 @@ def explain(
         TYPE_NAMES[sum_type],
         scratch_bytes,
         reproducible=request.reproducible,
+        copies=request.copies(),
     )

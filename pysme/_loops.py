@@ -30,6 +30,10 @@ def has_kernel(dtype: DType) -> bool:
     return dtype.num in _NUMBERS_WITH_KERNELS or _is_bfloat16(dtype)
 
 
+def is_real_float(dtype: DType) -> bool:
+    return dtype.type in (np.float32, np.float64) or _is_half(dtype)
+
+
 def is_byte(dtype: DType) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 1
 
@@ -62,7 +66,14 @@ def for_signature(
         return None
     if _takes_unconverted(a, b, result):
         return native(a), native(b), result
-    return result, result, result
+    widens = result.type in (np.float32, np.float64)
+    a, b = (native(x) if widens and (_is_half(x) or is_byte(x)) else result for x in (a, b))
+    return a, b, result
+
+
+def is_widened(loop: Loop) -> bool:
+    """Whether the library widens an operand, a block at a time, for the result's own kernel."""
+    return not _takes_unconverted(*loop) and any(x.num != loop[2].num for x in loop)
 
 
 # Typed, because dtypes that are equal may still differ: long and long long, and on a Mac, float64

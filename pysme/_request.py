@@ -1,6 +1,7 @@
 """A call of ``matmul`` or ``explain`` that the native short path does not take."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -8,6 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 from pysme import _core, _keywords, _loops
 from pysme._arrays import as_array, converted, is_ready, is_tensor, strides_of_copy
 from pysme._machine import as_flag, thread_ceiling
+
+#: A stack of matrices with fewer elements than this is sooner converted whole than item by item.
+_LEAST_WIDENED_ITEM = 1024
 
 
 class Prepacked:
@@ -18,6 +22,14 @@ class Prepacked:
     #: The matrix's shape and dtype, without its values. No other code may see it.
     _stand_in: NDArray[Any]
     _allows_f16_sums: bool
+
+
+class Layer(NamedTuple):
+    """As the native module takes it."""
+
+    bias: NDArray[Any] | None
+    activation: int
+    residual: NDArray[Any] | None
 
 
 def _left_of_packed(given: Any, dtype: _loops.DType) -> NDArray[Any]:
@@ -84,7 +96,9 @@ class Request:
             self._leave_to_numpy(f"no kernel for {self._a.dtype} @ {self._b.dtype}", is_exact)
             return
         self._loop = loop
-        self._f16_sums = _loops.allows_f16_sums(accumulate, loop[0], loop[2])
+        self._f16_sums = _loops.allows_f16_sums(
+            accumulate, loop[2 if _loops.is_widened(loop) else 0], loop[2]
+        )
         if (
             self._packed is not None
             and accumulate is not None
@@ -131,12 +145,16 @@ class Request:
             )
         if self._packed is not None:
             own = self._b.dtype
-            if loop is None or loop[1] != own or (self._packed._allows_f16_sums and loop[2] != own):
+            is_own = loop is not None and loop[1] == own and not _loops.is_widened(loop)
+            if loop is None or not is_own or (self._packed._allows_f16_sums and loop[2] != own):
                 raise TypeError(
                     f"that dtype= is not a result that this packed {own} matrix can give"
                 )
             # An equal dtype needs no conversion, and a stand-in must not get one.
             return loop[0], own, loop[2]
+        if loop is not None and self._b.ndim > 2 and _loops.is_widened(loop):
+            items = (math.prod(x.shape[-2:]) for x in (self._a, self._b))
+            return loop if max(items) >= _LEAST_WIDENED_ITEM else (loop[2],) * 3
         return loop
 
     def _move_axes(self, axes: Any) -> tuple[int, ...]:
@@ -169,6 +187,24 @@ class Request:
         )
         return is_ready(c, self._loop[2]) and not any(_may_overlap(c, x) for x in read)
 
+    @property
+    def result_dtype(self) -> _loops.DType:
+        return self._loop[2]
+
+    @property
+    def layer_shape(self) -> tuple[int, ...]:
+        """That of the result, where b is a matrix."""
+        return (*self._a.shape[:-1], self._b.shape[-1]) if self._c is None else self._c.shape
+
+    def copies(self) -> tuple[str, ...]:
+        """The arguments that are converted, or computed on the side, as a whole."""
+        are_ready = (
+            is_ready(self._a, self._loop[0]),
+            is_ready(self._b, self._loop[1]),
+            self._c is None or self._can_write_to(self._c),
+        )
+        return tuple(x for x, ready in zip(("a", "b", "out"), are_ready, strict=True) if not ready)
+
     def plan(self) -> tuple[Any, ...] | None:
         """What ``run`` would do, found without memory for any copy or for the result."""
         arrays: list[NDArray[Any] | None] = [self._a, self._b, self._c]
@@ -182,15 +218,23 @@ class Request:
                 strides[i] = strides_of_copy(x, dtype)
         return _core.plan(*arrays, *self._settings(), strides)
 
-    def run(self) -> Any:
+    def run(self, layer: Layer | None = None) -> Any:
         if self.why_numpy:
             return self._run_by_numpy()
         a, b, c = converted(self._a, self._loop[0]), converted(self._b, self._loop[1]), self._c
-        if c is None or self._can_write_to(c):
-            result = _core.multiply(a, b, c, *self._settings())
-        else:
-            result = _core.multiply(a, b, np.empty_like(c, self._loop[2]), *self._settings())
-            np.copyto(c, result, "unsafe")
+
+        def multiply(to: NDArray[Any] | None, layer: Layer | None) -> Any:
+            if layer is None:
+                return _core.multiply(a, b, to, *self._settings())
+            return _core.multiply_layer(a, b, to, *self._settings(), *layer)
+
+        result: Any = multiply(c, layer) if c is None or self._can_write_to(c) else None
+        if c is not None and result is None:
+            result = np.empty_like(c, self._loop[2])
+            if layer is not None and layer.residual is not None:
+                result[...] = layer.residual
+                layer = layer._replace(residual=result)
+            np.copyto(c, multiply(result, layer), "unsafe")
         return self._wrapped(result)
 
     def _run_by_numpy(self) -> Any:

@@ -15,7 +15,7 @@ _DISASSEMBLER.detail = True
 _SCALABLE = re.compile("SVE|SME")
 _M4_HAS = re.compile(r"(?!.*(F16F16|B16B16|I16I64|F8|LUTv2)).*SME(2|F64F64)?$")
 #: Legal on any CPU with SME, in either mode.
-_ANYWHERE = re.compile(r"(rdsvl|addsvl|addspl) |zero \{ ?za|(ldr|str) za\[")
+_ANYWHERE = re.compile(r"(rdsvl|addsvl|addspl) |zero \{ ?z[at]|(ldr|str) (za\[|zt0)")
 #: What a copy of a struct compiles to. The core never reads a function's saved d8 to d15.
 _STRUCT_COPY = re.compile(
     r"(stu?r|stp) (q\d|d([0-7]|1[6-9]|[23]\d)\b)|(str z\d|st1\w ).*\[(sp|x29)"

@@ -37,6 +37,7 @@ def _built(*dtypes):
 
 BLAS_DTYPES = _built(np.float32, np.float64, np.complex64, np.complex128)
 FLOAT_DTYPES = BLAS_DTYPES + _built(np.float16, bfloat16)
+REAL_DTYPES = [x for x in FLOAT_DTYPES if np.dtype(x).kind != "c"]
 KERNEL_DTYPES = FLOAT_DTYPES + _built(np.int8, np.uint8, np.int16, np.int32, np.int64)
 
 _libc = ctypes.CDLL(None, use_errno=True)

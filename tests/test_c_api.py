@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
-from support import EMULATED, native_program, small_blocks
+from support import EMULATED, ON_THE_UNIT, configured, native_program, small_blocks, tuning
 
 import pysme
 
-OK, NULL_POINTER, BAD_SIZE, BAD_TYPE, MISALIGNED, NO_MEMORY, CANCELLED = range(7)
+OK, NULL_POINTER, BAD_SIZE, BAD_TYPE, MISALIGNED, NO_MEMORY, CANCELLED, _, BAD_VALUE = range(9)
 CANCEL = c.CFUNCTYPE(c.c_bool, c.c_void_p)
 LIBRARY = c.CDLL(
     next(x["filepath"] for x in threadpoolctl.threadpool_info() if x["internal_api"] == "pysme")
@@ -41,6 +41,23 @@ class Product(c.Structure):
 
 class Options(c.Structure):
     _fields_ = (("threads", c.c_int64), ("cancel", CANCEL), ("context", c.c_void_p))
+
+
+class Layer(c.Structure):
+    _fields_ = (
+        *((name, c.c_void_p) for name in ("bias", "residual")),
+        *((name, c.c_uint8) for name in ("bias_type", "activation")),
+    )
+
+
+class Weights(c.Structure):
+    _fields_ = (
+        *((name, c.c_int64) for name in "kn"),
+        ("b", Matrix),
+        *((name, c.c_uint8) for name in ("storage", "type")),
+        ("group_size", c.c_int64),
+        *((name, Matrix) for name in ("scales", "zero_points")),
+    )
 
 
 def square_product(n):
@@ -82,8 +99,45 @@ def test_reproducible_mode_for_one_call_and_for_the_process(rng):
         assert arrays[2].tobytes() == chained and pysme.get_reproducible()
 
 
+def test_a_layer_on_narrow_weights(backend, rng):
+    product, arrays = square_product(40)
+    arrays[:] = rng.standard_normal(arrays.shape)
+    x, w, out = arrays
+    options = {"activation": "silu", "residual": out}
+    expected = pysme.linear(x, pysme.pack(w, storage="int4"), w[0], **options)
+    packed, int4, silu = c.c_void_p(), 3, 4
+    weights = Weights(40, 40, product.b, int4)
+    assert LIBRARY.pysme_pack_narrow(c.byref(weights), None, c.byref(packed)) == OK
+    product.packed_b = packed
+    layer = Layer(w.ctypes.data, out.ctypes.data, activation=silu)
+    for bad in (Layer(activation=5), Layer(w.ctypes.data, bias_type=6)):
+        assert LIBRARY.pysme_linear(c.byref(product), c.byref(bad), None) == BAD_TYPE
+    assert LIBRARY.pysme_linear(c.byref(product), c.byref(layer), None) == OK
+    assert out.tobytes() == expected.tobytes()
+
+    product.alpha[0], product.beta[0] = 2, 1
+    assert LIBRARY.pysme_gemm(c.byref(product), None) == OK
+    assert (out == expected + 2 * (x @ pysme.pack(w, storage="int4"))).all()
+    LIBRARY.pysme_packed_free(packed)
+
+
+def test_bad_weights_get_a_status():
+    codes, scales, packed = np.full((2, 2), 16, np.uint8), np.ones((1, 2), "f"), c.c_void_p()
+    views = Matrix(codes.ctypes.data, 2, 1, type=7), Matrix(scales.ctypes.data, 8, 4)
+    for storage, element, group_size, status in [
+        (3, 0, 0, BAD_VALUE),
+        (4, 0, 0, BAD_TYPE),
+        (0, 0, 0, BAD_TYPE),
+        (2, 2, 0, BAD_TYPE),
+        (2, 0, -1, BAD_SIZE),
+    ]:
+        weights = Weights(2, 2, views[0], storage, element, group_size, views[1])
+        assert LIBRARY.pysme_pack_narrow(c.byref(weights), None, c.byref(packed)) == status
+    assert packed.value is None
+
+
 def test_null_pointers():
-    for name in ("gemm", "rank2k", "trmm", "trsm", "explain", "unpack"):
+    for name in ("linear", "pack_narrow", "gemm", "rank2k", "trmm", "trsm", "explain", "unpack"):
         assert LIBRARY[f"pysme_{name}"](None, None, None) == NULL_POINTER
     assert LIBRARY.pysme_pack(None, c.c_int64(1), c.c_int64(1), False, None) == NULL_POINTER
     LIBRARY.pysme_packed_free(None)
@@ -111,7 +165,8 @@ def test_the_calling_thread_polls_for_cancellation(backend, threads):
 @pytest.mark.brief
 @needs_sme
 def test_the_callers_registers_and_dormant_za_survive():
-    done = subprocess.run(native_program("sme_caller"), capture_output=True, text=True)
+    with configured(_PYSME_TUNING=tuning(**ON_THE_UNIT)):
+        done = subprocess.run(native_program("sme_caller"), capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "all kept\n")
 
 

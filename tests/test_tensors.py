@@ -135,3 +135,13 @@ def test_writing_to_a_negated_tensor_is_refused(make, write):
 def test_a_tensor_that_cannot_be_read_is_refused_with_advice(make, error, advice, use):
     with pytest.raises(error, match=advice):
         (READERS | WRITERS)[use](make())
+
+
+def test_a_models_parameters_are_taken_as_weights():
+    torch = pytest.importorskip("torch")
+    layer, x = torch.nn.Linear(40, 20), torch.randn(3, 40)
+    expected = torch.nn.functional.gelu(layer(x)).detach().numpy()
+    for w in (layer.weight.T, pysme.pack(layer.weight.T)):
+        got = pysme.linear(x, w, layer.bias, activation="gelu")
+        np.testing.assert_allclose(got, expected, atol=1e-5)
+    assert pysme.pack(layer.weight, storage="int8").shape == (20, 40)

@@ -29,6 +29,9 @@ unit_outer_ps: i64 = 285,
 /// For packing one vector: as it is, or if its elements must be interleaved or are complex.
 unit_pack_ps: i64 = 400,
 unit_shuffle_ps: i64 = 1500,
+/// For widening one vector of narrow weights, and for taking one that a core has just written.
+unit_widen_ps: i64 = 1100,
+unit_handover_ps: i64 = 2500,
 /// In a gemv: for four vectors of the matrix, and then for each row, or for each dot product.
 unit_gemv_ps: i64 = 560,
 unit_gemv_row_ps: i64 = 850,
@@ -39,6 +42,9 @@ core_multiply_ps: i64 = 61,
 core_load_a_ps: i64 = 95,
 core_load_b_ps: i64 = 240,
 core_write_ps: i64 = 450,
+/// For widening a vector of B, and for finishing one of C.
+core_widen_ps: i64 = 250,
+core_finish_ps: i64 = 550,
 /// In a gemv: for each vector of the matrix, and then for each row or dot product.
 core_gemv_ps: i64 = 190,
 core_gemv_line_ps: i64 = 600,
@@ -108,6 +114,8 @@ unit_b_stride_bytes: i64 = 2048,
 /// Rows that lie a multiple of this apart crowd into a few sets of L1, once they outnumber its ways.
 crowding_stride_bytes: i64 = 1024,
 crowding_rows: i64 = 8,
+/// Up to this many rows, widening narrow weights anew for each tile beats storing them as panels.
+narrow_rows: i64,
 /// With a B larger than L2 and no more than `few_rows` rows, a core waits for memory for long
 /// enough that the next block is worth prefetching.
 far_b_bytes: i64,
@@ -149,7 +157,9 @@ stream_lanes: i64 = 64,
 gemv_vector_bytes: i64,
 /// A piece of a matrix that must be staged stays in L1, and holds the lines that are read together.
 gemv_stage_bytes: i64,
-gemv_lines: i64 = 4,
+gemv_lines: i64 = 8,
+/// Rows that are widened for a few rows of A stay in L2 instead, so that each is a long run.
+widening_bytes: i64,
 
 // Block sizes on a matrix unit.
 
@@ -266,6 +276,8 @@ pub const Kernel = extern struct {
     lane_table_items: i64 = 64,
     /// With no more rows, each panel of B is packed just before its only use, and never leaves L1.
     late_packing_rows: i64 = 32,
+    /// Weights that stream past a few rows are prefetched this far ahead in each panel.
+    panel_lead_bytes: i64 = 2048,
     /// A unit that reads B in place has the core prefetch this many rows ahead.
     unit_prefetch_rows: i64 = 16,
     /// It does not if they lie a multiple of this apart. A strip then crowds into so few sets of L2
@@ -292,6 +304,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .small_a_bytes = @divFloor(caches.l1, 2),
         .small_b_bytes = 2 * caches.l1,
         .small_b_rows = if (is_narrow) 32 else 128,
+        .narrow_rows = if (is_narrow) 8 else 16,
         .far_b_bytes = caches.l2,
         .a_prefetch_bytes = @divFloor(caches.l2, 4),
         .unit_a_prefetch_bytes = @divFloor(caches.cluster_l2, 4),
@@ -304,6 +317,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .stream_sums_bytes = @divFloor(caches.l2, 4),
         .gemv_vector_bytes = @divFloor(caches.l2, 16),
         .gemv_stage_bytes = @divFloor(caches.l1, 2),
+        .widening_bytes = @min(@divFloor(caches.l2, 8), 256 << 10),
         .unit_blocks_bytes = @min(@divFloor(caches.cluster_l2, 2), largest_block_bytes),
         .unit_page_bytes = @max(caches.page, 16 << 10),
         .passing_sums_bytes = @divFloor(caches.l2, 4),

@@ -3,12 +3,13 @@ const Call = @import("Call.zig");
 const Machine = @import("Machine.zig");
 const api = @import("api.zig");
 const Job = @import("gemm/Job.zig");
-const Packed = @import("gemm/Packed.zig");
 const Problem = @import("gemm/Problem.zig");
 const blocking = @import("gemm/blocking.zig");
 const exceptions = @import("gemm/exceptions.zig");
 const symmetric = @import("level3/symmetric.zig");
 const triangular = @import("level3/triangular.zig");
+const Packed = @import("packed/Packed.zig");
+const narrow = @import("packed/narrow.zig");
 const Axis = @import("matrix.zig").Axis;
 const Matrix = @import("matrix.zig").Matrix;
 const Type = @import("matrix.zig").Type;
@@ -18,7 +19,7 @@ const validate = @import("validate.zig");
 
 pub const Product = api.Product;
 const Status = api.Status;
-const Error = validate.Error || Call.Error;
+const Error = validate.Error || Packed.Error;
 
 fn status(result: Error!void) Status {
     result catch |err| return switch (err) {
@@ -29,6 +30,7 @@ fn status(result: Error!void) Status {
         error.NoMemory => .no_memory,
         error.Cancelled => .cancelled,
         error.VectorLength => .vector_length,
+        error.BadValue => .bad_value,
     };
     return .ok;
 }
@@ -91,6 +93,28 @@ export fn pysme_gemm_reproducible(product: ?*const Product, options: ?*const api
 
 export fn _pysme_gemm_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: bool) Status {
     return status(compute(.gemm, product, axes[0..count], options, reproducible));
+}
+
+fn linear(given: ?*const Product, given_layer: ?*const api.Layer, axes: []Axis, options: ?*const api.Options, reproducible: ?bool) Error!void {
+    var entry: Entry = undefined;
+    try entry.begin(options, reproducible);
+    defer entry.end();
+    var product = (given orelse return error.NullPointer).*;
+    product.allow_f16_sums = false;
+    var problem: Problem = undefined;
+    var layer: Problem.Layer = undefined;
+    try validate.product(&problem, &entry.call, &product, .gemm, entry.reproducible);
+    try validate.layer(&problem, given_layer orelse return error.NullPointer, &layer);
+    if (axes.len > 0) try validate.stack(&problem, axes);
+    try Job.multiply(&entry.call, &problem);
+}
+
+export fn pysme_linear(product: ?*const Product, layer: ?*const api.Layer, options: ?*const api.Options) Status {
+    return status(linear(product, layer, &.{}, options, null));
+}
+
+export fn _pysme_linear_stack(product: ?*const Product, layer: ?*const api.Layer, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: bool) Status {
+    return status(linear(product, layer, axes[0..count], options, reproducible));
 }
 
 pub export fn pysme_rank2k(product: ?*const Product, options: ?*const api.Options) Status {
@@ -170,19 +194,11 @@ export fn _pysme_explain_stack(product: ?*const Product, axes: [*]Axis, count: u
     return status(explain(product, axes[0..count], options, reproducible, result));
 }
 
-fn checkGeneral(given: ?*const Matrix, rows: i64, columns: i64) Error!Matrix {
-    const m = given orelse return error.NullPointer;
-    try validate.enums(m);
-    if (m.structure != .general) return error.BadType;
-    try validate.view(m, rows, columns, 1);
-    return m.conjugatedIf(false);
-}
-
 fn pack(given: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, options: ?*const api.Options, result: ?**Packed) Error!void {
     var entry: Entry = undefined;
     try entry.begin(options, null);
     defer entry.end();
-    const b = try checkGeneral(given, k, n);
+    const b = try validate.generalMatrix(given, k, n);
     const to = result orelse return error.NullPointer;
     to.* = try .create(&entry.call, try entry.call.machine.kernel(b.type, b.type, validate.sumsFor(entry.reproducible, allow_f16_sums)), b, k, n);
 }
@@ -195,14 +211,33 @@ export fn _pysme_pack_with(b: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bo
     return status(pack(b, k, n, allow_f16_sums, options, result));
 }
 
+fn packNarrow(given: ?*const api.Weights, options: ?*const api.Options, result: ?**Packed) Error!void {
+    var entry: Entry = undefined;
+    // In the standard modes, so that weights are quantised alike everywhere.
+    try entry.begin(options, true);
+    defer entry.end();
+    const weights = try validate.weights(given);
+    const to = result orelse return error.NullPointer;
+    to.* = try .createNarrow(&entry.call, weights);
+}
+
+export fn pysme_pack_narrow(weights: ?*const api.Weights, options: ?*const api.Options, result: ?**Packed) Status {
+    return status(packNarrow(weights, options, result));
+}
+
+export fn _pysme_unpack_codes(b: *const Packed, codes: [*]i16, scales: [*]f64, zero_points: [*]f64) void {
+    narrow.unpackCodes(&b.form.narrow, b.k, b.n, codes, scales, zero_points);
+}
+
 fn unpack(given: ?*const Packed, destination: ?*const Matrix) Error!void {
     const float_state: cpu.FloatState = .read();
     defer float_state.restore();
+    float_state.withStandardModes().restore();
     const b = given orelse return error.NullPointer;
-    const to = try checkGeneral(destination, b.k, b.n);
+    const to = try validate.generalMatrix(destination, b.k, b.n);
     if (to.type != b.type or to.conjugate) return error.BadType;
     try validate.usable(Machine.get(), b);
-    b.unpack(to);
+    try b.unpack(Machine.get(), to);
 }
 
 export fn pysme_unpack(b: ?*const Packed, to: ?*const Matrix) Status {
@@ -247,6 +282,7 @@ export fn pysme_status_message(code: Status) [*:0]const u8 {
         .no_memory => "there is not enough memory for pysme's scratch space",
         .cancelled => "the call was cancelled",
         .vector_length => "this thread's SME vector length is not the one that the matrix was packed for",
+        .bad_value => "a weight, code or scale is not finite, or is out of the storage's range",
         _ => "unknown status",
     };
 }

@@ -1,7 +1,7 @@
 //! The types of pysme.h, for the library and for its Zig clients.
 pub const matrix = @import("matrix.zig");
 
-pub const Status = enum(c_int) { ok, null_pointer, bad_size, bad_type, misaligned, no_memory, cancelled, vector_length, _ };
+pub const Status = enum(c_int) { ok, null_pointer, bad_size, bad_type, misaligned, no_memory, cancelled, vector_length, bad_value, _ };
 
 pub const Product = extern struct {
     m: i64,
@@ -15,6 +15,24 @@ pub const Product = extern struct {
     beta: matrix.Factor = matrix.zero,
     packed_b: ?*const anyopaque = null,
     allow_f16_sums: bool = false,
+};
+
+pub const Layer = extern struct {
+    bias: usize = 0,
+    residual: usize = 0,
+    bias_type: matrix.Type = .f32,
+    activation: matrix.Activation = .identity,
+};
+
+pub const Weights = extern struct {
+    k: i64,
+    n: i64,
+    b: matrix.Matrix,
+    storage: matrix.Storage,
+    type: matrix.Type,
+    group_size: i64 = 0,
+    scales: matrix.Matrix = .dense(0, .f32, 0, 0),
+    zero_points: matrix.Matrix = .dense(0, .f32, 0, 0),
 };
 
 pub const Options = extern struct {

@@ -2,6 +2,7 @@
 //! the driver.
 const std = @import("std");
 const Trial = @import("conformance/Trial.zig");
+const layers = @import("conformance/layers.zig");
 const moves = @import("conformance/moves.zig");
 const products = @import("conformance/products.zig");
 const triangles = @import("conformance/triangles.zig");
@@ -37,6 +38,10 @@ test "both forms of gemv" {
 
 test "triangles are multiplied and solved" {
     try forEveryKernel(.{triangles.isExact});
+}
+
+test "narrow weights, widening and layers" {
+    try forEveryKernel(.{ layers.widensNarrowWeights, layers.converts, layers.finishesALayer });
 }
 
 test "packing, copying and storing" {

@@ -33,6 +33,42 @@ pub const Operand = extern struct {
     }
 };
 
+pub const Narrow = extern struct {
+    codes: usize,
+    scales: usize = 0,
+    zero_points: usize = 0,
+    panel_bytes: i64,
+    factor_panel_bytes: i64 = 0,
+    group_size: i64,
+    first_lane: i64 = 0,
+    first_depth: i64 = 0,
+    storage: matrix.Storage,
+    factor_type: Type = .f32,
+    value_type: Type,
+    code_offset: u8 = 0,
+    is_plain: bool = false,
+    suits_unit: bool = true,
+
+    pub const lanes = 16;
+    pub const depth_multiple = 8;
+
+    /// Where a row of a panel begins.
+    pub fn rowOffset(storage: matrix.Storage, row: i64) i64 {
+        return lanes * @divFloor(row * storage.bits(), 8);
+    }
+
+    pub fn at(w: Narrow, row: i64, column: i64) Narrow {
+        var corner = w;
+        corner.first_depth = row;
+        corner.first_lane = column;
+        return corner;
+    }
+
+    pub fn address(w: *const Narrow, row: i64, column: i64) usize {
+        return matrix.offset(w.codes, @divFloor(column, lanes) * w.panel_bytes + rowOffset(w.storage, row));
+    }
+};
+
 pub const Ahead = extern struct {
     data: usize = 0,
     stride: i64 = 0,
@@ -62,6 +98,7 @@ pub const Block = extern struct {
     region: Region = .full,
     start: Start = .from_zero,
     any_order: bool = false,
+    bias: usize = 0,
     tuning: *const Tuning.Kernel,
     ahead: [2]Ahead = .{ .{}, .{} },
 };
@@ -87,6 +124,19 @@ pub const Store = extern struct {
     to_bytes: i64,
     alpha: matrix.Factor,
     beta: matrix.Factor,
+};
+
+pub const Layer = extern struct {
+    rows: i64,
+    columns: i64,
+    sums: usize,
+    sums_stride: i64,
+    to: View,
+    bias: View = .{ .data = 0, .row_stride = 0, .column_stride = 0 },
+    residual: usize = 0,
+    to_type: Type,
+    bias_type: Type = .f32,
+    activation: matrix.Activation = .identity,
 };
 
 pub const Triangle = extern struct {
@@ -119,6 +169,7 @@ pub const Descriptor = extern struct {
     a_in_place: bool,
     b_in_place: bool,
     gemv_takes_any_strides: bool,
+    adds_bias: bool,
     packed_bytes: *const fn (Side, lanes: i64, depth: i64) callconv(.c) i64,
     pack: *const fn (Side, *const Operand, lanes: i64, depth: i64) callconv(.c) void,
     unpack: *const fn (*const Operand, lanes: i64, depth: i64) callconv(.c) void,
@@ -128,6 +179,11 @@ pub const Descriptor = extern struct {
     triangle: ?*const fn (*const Triangle) callconv(.c) void,
     copy: ?*const fn (*const Copy) callconv(.c) void,
     store: ?*const fn (*const Store) callconv(.c) void,
+    layer: ?*const fn (*const Layer) callconv(.c) void,
+    convert: ?*const fn (*const Copy, from: Type) callconv(.c) void,
+    expand: ?*const fn (*const Narrow, lanes: i64, depth: i64, to: usize, stride: i64) callconv(.c) void,
+    pack_narrow: ?*const fn (*const Narrow, lanes: i64, depth: i64, panels: usize) callconv(.c) void,
+    narrow_block: ?*const fn (*const Block, *const Narrow) callconv(.c) void,
     peak: ?*const fn (rounds: i64) callconv(.c) i64,
 
     /// Of one element, once packed. A complex B is packed twice over.
@@ -147,6 +203,11 @@ pub const Kernel = struct {
 
     pub fn takes(k: *const Kernel, a: Type, b: Type) bool {
         return k.descriptor.a_type == a.withSign() and k.descriptor.b_type == b.withSign();
+    }
+
+    /// The type in which an operand of this one reaches the kernel.
+    pub fn receives(k: *const Kernel, operand: Type) Type {
+        return if (operand.withSign() == k.descriptor.a_type) operand else k.descriptor.a_type;
     }
 
     pub fn onUnit(k: *const Kernel) bool {

@@ -11,13 +11,15 @@ const structs = .{
     .{ api.Options, "pysme_options" },   .{ api.Plan, "pysme_plan" },                 .{ kernel.Operand, "kernel_operand" },
     .{ kernel.Ahead, "kernel_ahead" },   .{ kernel.Block, "kernel_block" },           .{ kernel.View, "kernel_view" },
     .{ kernel.Copy, "kernel_copy" },     .{ kernel.Store, "kernel_store" },           .{ kernel.Triangle, "kernel_triangle" },
-    .{ Tuning.Kernel, "kernel_tuning" }, .{ kernel.Descriptor, "kernel_descriptor" },
+    .{ Tuning.Kernel, "kernel_tuning" }, .{ kernel.Descriptor, "kernel_descriptor" }, .{ kernel.Narrow, "kernel_narrow" },
+    .{ kernel.Layer, "kernel_layer" },   .{ api.Layer, "pysme_layer" },               .{ api.Weights, "pysme_weights" },
 };
 
 /// Each with the prefix of its names in C.
 const enums = .{
-    .{ matrix.Type, "PYSME_" },    .{ matrix.Structure, "PYSME_" }, .{ api.Status, "PYSME_" },   .{ kernel.Side, "SIDE_" },
-    .{ kernel.State, "OPERAND_" }, .{ kernel.Region, "REGION_" },   .{ kernel.Start, "START_" },
+    .{ matrix.Type, "PYSME_" },       .{ matrix.Structure, "PYSME_" }, .{ api.Status, "PYSME_" },   .{ kernel.Side, "SIDE_" },
+    .{ kernel.State, "OPERAND_" },    .{ kernel.Region, "REGION_" },   .{ kernel.Start, "START_" }, .{ matrix.Storage, "PYSME_STORE_" },
+    .{ matrix.Activation, "PYSME_" },
 };
 
 pub fn main(init: std.process.Init) !void {

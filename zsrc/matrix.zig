@@ -34,6 +34,19 @@ pub const Type = enum(u8) {
         return t.isBlas() or t == .f16 or t == .bf16;
     }
 
+    pub fn isHalf(t: Type) bool {
+        return t == .f16 or t == .bf16;
+    }
+
+    pub fn isRealFloat(t: Type) bool {
+        return t.isFloat() and !t.isComplex();
+    }
+
+    /// In which a real float is multiplied and summed.
+    pub fn widened(t: Type) Type {
+        return if (t.isHalf()) .f32 else t;
+    }
+
     pub fn isByte(t: Type) bool {
         return t == .i8 or t == .u8;
     }
@@ -44,6 +57,29 @@ pub const Type = enum(u8) {
 };
 
 pub const Structure = enum(u8) { general, symmetric, hermitian, triangular, unit_triangular };
+
+pub const Storage = enum(u8) {
+    f16,
+    bf16,
+    i8,
+    i4,
+
+    pub fn bits(s: Storage) i64 {
+        return ([_]u8{ 16, 16, 8, 4 })[@backingInt(s)];
+    }
+
+    /// Null if it is quantised.
+    pub fn float(s: Storage) ?Type {
+        return if (s == .f16) .f16 else if (s == .bf16) .bf16 else null;
+    }
+
+    /// Signed codes lie from minus this to one less than it.
+    pub fn half(s: Storage) u8 {
+        return if (s == .i4) 8 else 128;
+    }
+};
+
+pub const Activation = enum(u8) { identity, relu, gelu, gelu_tanh, silu };
 
 pub const Factor = [2]f64;
 pub const zero: Factor = .{ 0, 0 };

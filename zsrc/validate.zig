@@ -3,9 +3,10 @@ const std = @import("std");
 const Call = @import("Call.zig");
 const Machine = @import("Machine.zig");
 const api = @import("api.zig");
-const Packed = @import("gemm/Packed.zig");
+const Packed = @import("packed/Packed.zig");
 const Problem = @import("gemm/Problem.zig");
 const Sums = @import("dispatch.zig").Sums;
+const Kernel = @import("kernel.zig").Kernel;
 const matrix = @import("matrix.zig");
 const Matrix = matrix.Matrix;
 
@@ -16,11 +17,12 @@ pub const Routine = enum { gemm, rank2k, trmm, trsm };
 const limit = 1 << 56;
 /// A power of two. With a longer side, the general checks are no part of the time worth saving.
 const small_side = 64;
+/// For int4, as in GGUF.
+const usual_group_size = 32;
 
 /// The enums of a matrix come from C, and may hold anything.
 pub fn enums(m: *const Matrix) Error!void {
-    if (@as(*const u8, @ptrCast(&m.type)).* >= std.enums.values(matrix.Type).len) return error.BadType;
-    if (@as(*const u8, @ptrCast(&m.structure)).* >= std.enums.values(matrix.Structure).len) return error.BadType;
+    if (!isOneOf(matrix.Type, &m.type) or !isOneOf(matrix.Structure, &m.structure)) return error.BadType;
 }
 
 pub fn view(m: *const Matrix, rows: i64, columns: i64, batch: i64) Error!void {
@@ -39,10 +41,80 @@ pub fn view(m: *const Matrix, rows: i64, columns: i64, batch: i64) Error!void {
 }
 
 /// A result holds the sums as they are, or narrowed to the operands' own kind.
-inline fn resultType(p: *const Problem) Error!void {
-    const c = p.c.type;
-    if (c == p.kernel.descriptor.sum_type) return;
-    if (!if (p.a.type.isByte()) c.isByte() or c == .i16 else c == p.a.type) return error.BadType;
+inline fn givesResult(kernel: *const Kernel, a: matrix.Type, c: matrix.Type) bool {
+    return c == kernel.descriptor.sum_type or if (a.isByte()) c.isByte() or c == .i16 else c == a;
+}
+
+/// The kernel of the operands' own types, or else that of the result's, to which they are widened.
+inline fn chooseKernel(p: *Problem, machine: *const Machine, sums: Sums) Error!void {
+    if (machine.kernel(p.a.type, p.b.type, sums)) |own| {
+        p.kernel = own;
+        if (givesResult(own, p.a.type, p.c.type)) return;
+    } else |_| {}
+    if (p.c.type != .f32 and p.c.type != .f64) return error.BadType;
+    inline for (.{ p.a.type, p.b.type }) |t| if (t != p.c.type and !t.isHalf() and !t.isByte()) return error.BadType;
+    p.kernel = try machine.kernel(p.c.type, p.c.type, sums);
+    p.widens = true;
+}
+
+fn takePacked(p: *Problem, call: *Call, given: *const Packed) (Error || Packed.Error)!void {
+    try usable(call.machine, given);
+    const b = if (p.reproducible) try @constCast(given).forChains(call) else given;
+    if (b.k != p.k or b.n != p.n) return error.BadSize;
+    if (p.a.type.withSign() != b.type.withSign()) return error.BadType;
+    p.b.type = b.type;
+    p.prepacked = &b.form;
+    if (b.form == .panels) p.kernel = b.form.panels.kernel else {
+        p.kernel = try call.machine.kernel(b.type.widened(), b.type.widened(), sumsFor(p.reproducible, false));
+        p.widens = b.type.isHalf();
+        // One chain gives a row the same bits in any batch, and on a unit as on a core.
+        p.reproducible = true;
+    }
+    if (!givesResult(p.kernel, p.a.type, p.c.type)) return error.BadType;
+}
+
+fn isOneOf(comptime Enum: type, value: *const Enum) bool {
+    return @as(*const u8, @ptrCast(value)).* < std.enums.values(Enum).len;
+}
+
+/// `to` must outlive the problem.
+pub fn layer(p: *Problem, given: *const api.Layer, to: *Problem.Layer) Error!void {
+    const general = p.a.structure == .general and p.b.structure == .general and p.c.structure == .general;
+    if (!isOneOf(matrix.Activation, &given.activation) or !general or !p.hasNoFactors() or p.kernel.core.descriptor.layer == null) return error.BadType;
+    to.* = .{ .activation = given.activation };
+    if (given.bias != 0) {
+        if (!isOneOf(matrix.Type, &given.bias_type) or !given.bias_type.isRealFloat()) return error.BadType;
+        to.bias = .{ .data = given.bias, .row_stride = 0, .column_stride = given.bias_type.bytes(), .type = given.bias_type };
+        try view(&to.bias.?, 1, p.n, 1);
+    }
+    if (given.residual & @as(usize, @intCast(p.c.type.bytes() - 1)) != 0) return error.Misaligned;
+    if (given.residual != 0) to.residual_offset = @bitCast(given.residual -% p.c.data);
+    p.layer = to;
+}
+
+pub fn generalMatrix(given: ?*const Matrix, rows: i64, columns: i64) Error!Matrix {
+    const m = given orelse return error.NullPointer;
+    try enums(m);
+    if (m.structure != .general) return error.BadType;
+    try view(m, rows, columns, 1);
+    return m.conjugatedIf(false);
+}
+
+/// With the group size filled in, and no larger than k.
+pub fn weights(given: ?*const api.Weights) Error!api.Weights {
+    const pointer = given orelse return error.NullPointer;
+    if (!isOneOf(matrix.Storage, &pointer.storage) or !isOneOf(matrix.Type, &pointer.type)) return error.BadType;
+    var w = pointer.*;
+    w.b = try generalMatrix(&pointer.b, w.k, w.n);
+    if (w.group_size < 0) return error.BadSize;
+    w.group_size = std.math.clamp(if (w.group_size > 0) w.group_size else if (w.storage == .i4) usual_group_size else w.k, 1, @max(w.k, 1));
+    const has_codes = w.scales.data != 0;
+    if (!w.type.isRealFloat() or !if (has_codes) w.b.type.isByte() else w.b.type.isRealFloat() and w.zero_points.data == 0) return error.BadType;
+    if (w.storage.float()) |stored| if (has_codes or (w.type.isHalf() and w.type != stored)) return error.BadType;
+    for ([_]*const Matrix{ &pointer.scales, &pointer.zero_points }) |factors| {
+        if (factors.data != 0 and !(try generalMatrix(factors, @divCeil(w.k, w.group_size), w.n)).type.isRealFloat()) return error.BadType;
+    }
+    return w;
 }
 
 /// Nearly every call is so far from each limit that a few operations on all its numbers at once
@@ -94,7 +166,7 @@ pub inline fn smallAndPlain(p: *Problem, comptime element: matrix.Type, machine:
 fn structures(p: *const Problem, routine: Routine) Error!void {
     const general = p.a.structure == .general and p.b.structure == .general and p.c.structure == .general;
     if (routine == .gemm and general and matrix.equals(p.alpha, 1) and matrix.equals(p.beta, 0)) return;
-    if (!p.a.type.isBlas() or (!p.a.type.isComplex() and (p.alpha[1] != 0 or p.beta[1] != 0))) return error.BadType;
+    if (!p.a.type.isBlas() or p.widens or (!p.a.type.isComplex() and (p.alpha[1] != 0 or p.beta[1] != 0))) return error.BadType;
     const valid = switch (routine) {
         .gemm => !isTriangular(p.a) and !isTriangular(p.b) and !isTriangular(p.c) and (general or p.prepacked == null),
         .rank2k => p.a.structure == .general and p.b.structure == .general and p.c.structure != .general and !isTriangular(p.c) and p.prepacked == null,
@@ -108,7 +180,7 @@ fn isTriangular(m: Matrix) bool {
 }
 
 pub fn usable(machine: *const Machine, b: *const Packed) Error!void {
-    if (b.kernel.onUnit() and !machine.threadHasVectorLength()) return error.VectorLength;
+    if (b.form == .panels and b.form.panels.kernel.onUnit() and !machine.threadHasVectorLength()) return error.VectorLength;
 }
 
 /// The axes take the place of the product's own batch, and come from NumPy's aligned arrays.
@@ -123,7 +195,7 @@ pub fn sumsFor(reproducible: bool, allow_f16_sums: bool) Sums {
     return if (reproducible) .reproducible else if (allow_f16_sums) .in_f16_if_faster else .usual;
 }
 
-pub inline fn product(p: *Problem, call: *Call, pointer: ?*const api.Product, routine: Routine, reproducible: bool) (Error || Call.Error)!void {
+pub inline fn product(p: *Problem, call: *Call, pointer: ?*const api.Product, routine: Routine, reproducible: bool) (Error || Packed.Error)!void {
     const machine = call.machine;
     const given = pointer orelse return error.NullPointer;
     const has_b = (routine == .gemm or routine == .rank2k) and given.packed_b == null;
@@ -142,19 +214,9 @@ pub inline fn product(p: *Problem, call: *Call, pointer: ?*const api.Product, ro
         .c = given.c,
         .alpha = given.alpha,
         .beta = given.beta,
-        .reproducible = reproducible and given.a.type.isFloat(),
+        .reproducible = reproducible and given.c.type.isFloat(),
     };
-    if (given.packed_b) |packed_b| {
-        var b: *const Packed = @ptrCast(@alignCast(packed_b));
-        try usable(machine, b);
-        if (p.reproducible) b = try @constCast(b).forChains(call);
-        if (b.k != p.k or b.n != p.n) return error.BadSize;
-        if (!b.kernel.takes(p.a.type, b.type)) return error.BadType;
-        p.kernel = b.kernel;
-        p.b.type = b.type;
-        p.prepacked = &b.panels;
-    } else p.kernel = try machine.kernel(p.a.type, p.b.type, sumsFor(reproducible, given.allow_f16_sums and p.c.type == .f16));
-    try resultType(p);
+    if (given.packed_b) |b| try takePacked(p, call, @ptrCast(@alignCast(b))) else try chooseKernel(p, machine, sumsFor(reproducible, given.allow_f16_sums and p.c.type == .f16));
     if (routine != .gemm or !isOrdinary(p)) try exactly(p, routine);
 }
 

@@ -40,6 +40,32 @@ typedef struct {
 
 #define IS_UNSIGNED(operand) ((operand).type == PYSME_U8)
 
+// A corner of narrow weights. Their layout is the same for every kernel, so that a matrix unit and
+// the cores can read one copy. A panel holds NARROW_LANES columns, row after row, with its depth
+// padded to a multiple of 8. In int4, a byte holds a column's even row and, above it, the odd one.
+// Scales and zero points lie in panels too, with a row for each group.
+//
+// A quantised weight is fma(code - code_offset - zero point, scale, +0), rounded to `value_type`.
+typedef struct {
+    const char *codes, *scales, *zero_points; // the last two may be null
+    int64_t panel_bytes, factor_panel_bytes, group_size;
+    int64_t first_lane, first_depth; // multiples of the kernel's vector, and of 8
+    uint8_t storage;                 // a pysme_storage
+    uint8_t factor_type, value_type; // each a pysme_type
+    uint8_t code_offset;
+    // Codes are centred, with no zero point, and a weight needs no further rounding.
+    bool is_plain;
+    // Nor here, and zero points are small whole numbers, and groups begin at multiples of 8.
+    bool suits_unit;
+} kernel_narrow;
+
+#define NARROW_LANES 16
+// Where a row of such a panel begins.
+#define NARROW_BYTES(storage, row)                                                                 \
+    (NARROW_LANES * ((storage) == PYSME_STORE_I4   ? (row) / 2                                     \
+                     : (storage) == PYSME_STORE_I8 ? (row)                                         \
+                                                   : 2 * (row)))
+
 // How each element's sum of products begins.
 typedef enum : uint8_t {
     START_FROM_ZERO, // it is summed apart from C, and then C = alpha sum + beta C
@@ -50,7 +76,7 @@ typedef enum : uint8_t {
 // The tuning numbers that kernels read. zsrc/Tuning.zig gives their values and reasons.
 typedef struct {
     int64_t far_bytes, far_stack_bytes, small_item_bytes, stack_lead_bytes;
-    int64_t tiny_item_bytes, tiny_run_bytes, lane_table_items, late_packing_rows;
+    int64_t tiny_item_bytes, tiny_run_bytes, lane_table_items, late_packing_rows, panel_lead_bytes;
     int64_t unit_prefetch_rows, unit_slow_stride_bytes, unit_spread_steps;
 } kernel_tuning;
 
@@ -75,6 +101,7 @@ typedef struct {
     kernel_region region;
     kernel_start start;
     bool any_order; // a sum may be made of interleaved parts, in a way that depends on m and n too
+    const char *bias; // null, or n sums to be added to each row at the end, if `adds_bias`
     const kernel_tuning *tuning;
     kernel_ahead ahead[2]; // by side
 } kernel_block;
@@ -101,6 +128,17 @@ typedef struct {
     int64_t to_bytes;
     double alpha[2], beta[2];
 } kernel_store;
+
+// to = activation(sums + bias) + residual, rounded once to `to_type`. Any of the three inputs may
+// be null, and the sums or the residual may be `to` itself.
+typedef struct {
+    int64_t rows, columns;
+    const char *sums;
+    int64_t sums_stride;
+    kernel_view to, bias;
+    const char *residual; // with the type and strides of `to`
+    uint8_t to_type, bias_type, activation;
+} kernel_layer;
 
 // B = A B, or B = inverse(A) B, for a triangular A that is to be packed, or that an earlier call
 // packed. Only its strict triangle is used: `diagonal` holds the factor of each row (the
@@ -130,6 +168,7 @@ typedef struct {
     bool a_in_place;
     bool b_in_place;             // with unit lane stride
     bool gemv_takes_any_strides; // of B, as an exception to rule 3
+    bool adds_bias;
 
     int64_t (*packed_bytes)(kernel_side, int64_t lanes, int64_t depth);
     void (*pack)(kernel_side, const kernel_operand *, int64_t lanes, int64_t depth);
@@ -148,6 +187,17 @@ typedef struct {
     // On a matrix unit, `copy` takes only views with a unit stride, and does not conjugate.
     void (*copy)(const kernel_copy *);
     void (*store)(const kernel_store *);
+    // For a core's kernel that sums in float32 or float64.
+    void (*layer)(const kernel_layer *);
+    // For a kernel of one of those two types. A `copy` into rows, from any other real type.
+    void (*convert)(const kernel_copy *, uint8_t from_type);
+    // Narrow weights as rows of sums, each with room for a multiple of NARROW_LANES; or as panels.
+    // A matrix unit packs only those that suit it.
+    void (*expand)(const kernel_narrow *, int64_t lanes, int64_t depth, char *to, int64_t stride);
+    void (*pack_narrow)(const kernel_narrow *, int64_t lanes, int64_t depth, char *panels);
+    // A full block whose B is narrow weights. A is in place, alpha is 1, and a sum starts from zero
+    // with beta = 0, or else from C. Its bits are those that the packed weights would give.
+    void (*narrow_block)(const kernel_block *, const kernel_narrow *);
     // Multiplies and adds in registers alone, to measure the ceiling. Returns the operations done.
     int64_t (*peak)(int64_t rounds);
 } kernel_descriptor;

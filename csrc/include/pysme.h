@@ -19,6 +19,7 @@ typedef enum {
     PYSME_NO_MEMORY,
     PYSME_CANCELLED,     // the result is unspecified
     PYSME_VECTOR_LENGTH, // a packed matrix, on a thread that has changed its SME vector length
+    PYSME_BAD_VALUE,     // a weight, code or scale that the storage cannot hold
 } pysme_status;
 
 // Wider unsigned integers wrap just as the signed ones do, so they share a type.
@@ -61,7 +62,8 @@ typedef struct pysme_packed pysme_packed;
 //
 // A and B have one type, except that I8 and U8 mix. C has that type too, or F32 for the 16-bit
 // floats, or I16 or I32 for bytes. Structures, and factors other than alpha = 1 and beta = 0, are
-// for F32, F64, C64 and C128.
+// for F32, F64, C64 and C128. If C is F32 or F64, A or B or both may instead be 16-bit floats or
+// bytes, which are widened to C's type a block at a time.
 typedef struct {
     int64_t m, n, k, batch;
     pysme_matrix a, b, c;
@@ -89,6 +91,25 @@ pysme_status pysme_rank2k(const pysme_product *, const pysme_options *);
 pysme_status pysme_trmm(const pysme_product *, const pysme_options *);
 pysme_status pysme_trsm(const pysme_product *, const pysme_options *);
 
+typedef enum {
+    PYSME_IDENTITY,
+    PYSME_RELU,
+    PYSME_GELU,
+    PYSME_GELU_TANH,
+    PYSME_SILU,
+} pysme_activation;
+
+typedef struct {
+    const void *bias;     // null, or n adjacent elements that do not overlap C
+    const void *residual; // null, or with the type and strides of C: C itself, or apart from it
+    uint8_t bias_type;    // any real floating pysme_type
+    uint8_t activation;   // a pysme_activation
+} pysme_layer;
+
+// C = activation(A B + bias) + residual, for a real floating C, general matrices, alpha = 1 and
+// beta = 0. A packed B must not have been allowed 16-bit sums.
+pysme_status pysme_linear(const pysme_product *, const pysme_layer *, const pysme_options *);
+
 typedef struct {
     const char *backend, *kernel, *route;
     int64_t threads, mc, nc, kc, mr, nr, scratch_bytes;
@@ -101,6 +122,25 @@ pysme_status pysme_explain(const pysme_product *, const pysme_options *, pysme_p
 // Packs a k x n matrix for use as B. The result does not refer to the original.
 pysme_status pysme_pack(const pysme_matrix *b, int64_t k, int64_t n, bool allow_f16_sums,
                         pysme_packed **result);
+
+typedef enum { PYSME_STORE_F16, PYSME_STORE_BF16, PYSME_STORE_I8, PYSME_STORE_I4 } pysme_storage;
+
+// A k x n matrix to be kept in fewer bits than it is multiplied in.
+typedef struct {
+    int64_t k, n;
+    // Real floats, which are rounded or quantised. With scales, it holds codes instead, one to a
+    // byte: I8 from -128 or -8, or U8 from 0.
+    pysme_matrix b;
+    uint8_t storage;    // a pysme_storage
+    uint8_t type;       // of A and of the weights' values: F32, F64, F16 or BF16
+    int64_t group_size; // rows that share a scale; 0 means 32 for I4, and k for I8
+    // Real floats, a row for each group, or with null data. A weight is (code - zero point) scale.
+    pysme_matrix scales, zero_points;
+} pysme_weights;
+
+pysme_status pysme_pack_narrow(const pysme_weights *, const pysme_options *, pysme_packed **result);
+
+// Writes the values that a packed matrix multiplies by.
 pysme_status pysme_unpack(const pysme_packed *, const pysme_matrix *to);
 int64_t pysme_packed_bytes(const pysme_packed *);
 void pysme_packed_free(pysme_packed *);

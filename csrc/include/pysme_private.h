@@ -14,10 +14,13 @@ typedef struct {
     int64_t size, a_stride, b_stride, c_stride;
 } _pysme_axis;
 
-// pysme_gemm and pysme_explain for a product with a `batch` of 1, repeated along `count` axes. The
-// strides must keep every item aligned and in bounds. The axes are left in disorder.
+// pysme_gemm, pysme_linear and pysme_explain for a product with a `batch` of 1, repeated along
+// `count` axes. The strides must keep every item aligned and in bounds. The axes are left in
+// disorder.
 pysme_status _pysme_gemm_stack(const pysme_product *, _pysme_axis *, size_t count,
                                const pysme_options *, bool reproducible);
+pysme_status _pysme_linear_stack(const pysme_product *, const pysme_layer *, _pysme_axis *,
+                                 size_t count, const pysme_options *, bool reproducible);
 pysme_status _pysme_explain_stack(const pysme_product *, _pysme_axis *, size_t count,
                                   const pysme_options *, bool reproducible, pysme_plan *);
 // pysme_gemm, but it leaves the flags of overflow, underflow and invalid operations raised.
@@ -25,6 +28,8 @@ pysme_status _pysme_gemm_raising(const pysme_product *);
 // pysme_pack, but it can be cancelled.
 pysme_status _pysme_pack_with(const pysme_matrix *b, int64_t k, int64_t n, bool allow_f16_sums,
                               const pysme_options *, pysme_packed **result);
+// Writes what a quantised matrix holds, as dense rows.
+void _pysme_unpack_codes(const pysme_packed *, int16_t *codes, double *scales, double *zero_points);
 
 // The machine and the choices made for it, as JSON. Returns the length, or 0 if it does not fit.
 int64_t _pysme_describe(char *buffer, int64_t size);

@@ -49,6 +49,14 @@ inline std::optional<pysme_type> kernel_type(const PyArray_Descr *dtype) {
     return std::nullopt;
 }
 
+inline bool is_half(std::optional<pysme_type> type) {
+    return type == PYSME_F16 || type == PYSME_BF16;
+}
+
+inline bool is_real_float(std::optional<pysme_type> type) {
+    return type == PYSME_F32 || type == PYSME_F64 || is_half(type);
+}
+
 inline uint8_t known_type(const PyArray_Descr *dtype) {
     if (const auto type = kernel_type(dtype)) return *type;
     throw py::type_error(std::string("pysme has no kernel for ") + dtype->typeobj->tp_name);

@@ -1,16 +1,22 @@
 // pysme._core. It trusts the Python package to pass arrays and dtypes where its stub says so.
 #include "dlpack.h"
 #include "level3.h"
+#include "linear.h"
 #include "patch.h"
 #include "positional.h"
 #include "prepared.h"
 
 namespace {
 
-py::object make_matmul(py::handle general, py::handle packed, const std::string &doc) {
+template <auto function> py::object short_path(const char *name, const std::string &doc) {
     // Never freed: the module has no static destructors, which Apple's linker has failed on.
-    static PyMethodDef method = {"matmul", as_method(matmul), METH_FASTCALL | METH_KEYWORDS,
+    static PyMethodDef method = {name, as_method(function), METH_FASTCALL | METH_KEYWORDS,
                                  strdup(doc.c_str())};
+    // With this as its module, the function pickles by name.
+    return checked(PyCFunction_NewEx(&method, nullptr, py::str("pysme").ptr()));
+}
+
+py::object make_matmul(py::handle general, py::handle packed, const std::string &doc) {
     general_matmul = general.inc_ref().ptr();
     out_keyword = PyUnicode_InternFromString("out");
     threads_keyword = PyUnicode_InternFromString("threads");
@@ -18,8 +24,15 @@ py::object make_matmul(py::handle general, py::handle packed, const std::string 
     packed_class = reinterpret_cast<PyTypeObject *>(packed.inc_ref().ptr());
     panels_slot = PyUnicode_InternFromString("_panels");
     stand_in_slot = PyUnicode_InternFromString("_stand_in");
-    // With this as its module, the function pickles by name, as pysme.matmul.
-    return checked(PyCFunction_NewEx(&method, nullptr, py::str("pysme").ptr()));
+    return short_path<matmul>("matmul", doc);
+}
+
+py::object make_linear(py::handle general, const std::string &doc) {
+    general_linear = general.inc_ref().ptr();
+    bias_keyword = PyUnicode_InternFromString("bias");
+    activation_keyword = PyUnicode_InternFromString("activation");
+    residual_keyword = PyUnicode_InternFromString("residual");
+    return short_path<linear>("linear", doc);
 }
 
 } // namespace
@@ -29,11 +42,15 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
 
     py::class_<Panels>(m, "Panels")
         .def(py::init<py::handle, bool>())
+        .def(py::init<py::handle, uint8_t, uint8_t, int64_t, py::handle, py::handle>())
         .def("unpack", &Panels::unpack)
+        .def("unpack_codes", &Panels::unpack_codes)
         .def("bytes", &Panels::bytes);
 
     m.def("make_matmul", make_matmul);
     define_positional<multiply>(m, "multiply");
+    m.def("make_linear", make_linear);
+    define_positional<multiply_layer>(m, "multiply_layer");
     define_positional<plan>(m, "plan");
     m.def("set_patched", set_patched);
     m.def("disguise_bfloat16", dlpack::disguise_bfloat16);

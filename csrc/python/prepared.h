@@ -31,6 +31,19 @@ inline py::object multiply(py::handle a, py::handle b, py::handle out, py::handl
         prepared(a, b, out, dtype, order, threads, allow_f16_sums, reproducible, panels)());
 }
 
+// Without `out`, the result is new. With it, returns None if the layer's arrays are in its way.
+inline py::object multiply_layer(py::handle a, py::handle b, py::handle out, py::handle dtype,
+                                 int order, int64_t threads, bool allow_f16_sums, bool reproducible,
+                                 py::handle panels, py::handle bias, uint8_t activation,
+                                 py::handle residual) {
+    Matmul call = prepared(a, b, out, dtype, order, threads, allow_f16_sums, reproducible, panels);
+    const Layer layer = {bias.is_none() ? nullptr : as_array(bias),
+                         residual.is_none() ? nullptr : as_array(residual), activation};
+    if (call.out && !layer.allows_writing_to(call.out)) return py::none();
+    call.layer = &layer;
+    return checked(call());
+}
+
 // Touches no memory. `strides` holds those of a, b and out, which for an array that would first be
 // converted are the ones of its copy. Returns None if the result is empty.
 inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,

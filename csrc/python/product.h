@@ -116,10 +116,13 @@ class Product {
 
     bool is_empty() const { return items == 0 || product.m == 0 || product.n == 0; }
 
-    bool multiply(int64_t threads, bool reproducible) {
+    bool multiply(const pysme_layer *layer, int64_t threads, bool reproducible) {
         if (is_empty()) return true;
         count_call();
         return run(work_of(product) * items, threads, [&](const pysme_options *options) {
+            if (layer)
+                return _pysme_linear_stack(&product, layer, axes, axis_count, options,
+                                           reproducible);
             return _pysme_gemm_stack(&product, axes, axis_count, options, reproducible);
         });
     }

@@ -15,7 +15,7 @@ scratch_bytes: i64 = 0,
 pub inline fn of(p: *Problem) ?Direct {
     const d = &p.kernel.descriptor;
     const side = if (d.on_matrix_unit) p.tuning.unit_direct_side else p.tuning.direct_side;
-    if (@max(p.m, p.n, p.k) > side or p.isStack() or !p.isPlain()) return null;
+    if (@max(p.m, p.n, p.k) > side or p.isStack() or !p.isPlain() or p.widens or p.layer != null) return null;
     if (!p.c.isRowMajor() and p.a.isColumnMajor() and p.b.isColumnMajor() and p.c.isColumnMajor() and p.mayTranspose()) p.transpose();
     if (!p.c.isRowMajor() or !p.cHoldsSums()) return null;
     if (!d.on_matrix_unit) return if (d.b_in_place and p.a.isRowMajor() and p.b.isRowMajor()) .{} else null;

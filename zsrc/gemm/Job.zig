@@ -89,7 +89,7 @@ fn scale(job: *const Job) Call.Error!void {
         while (rows_left.take(if (by_rows) lines else length)) |rows| {
             var columns_left: Range = .{ .end = p.n };
             while (columns_left.take(if (by_rows) length else lines)) |columns| {
-                finish.patch(&some, .none, rows, columns);
+                finish.patch(&some, .none, rows, columns, .{});
                 try job.call.poll(0);
             }
         }

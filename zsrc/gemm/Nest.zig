@@ -47,6 +47,8 @@ items_at_once: i64 = 1,
 /// How a block's sums start when they are to be added to what C holds.
 adding: kernel.Start,
 any_order: bool,
+/// Narrow weights go straight into the sums of a few rows, and never into memory.
+widens_in_registers: bool = false,
 /// Where the kernel cannot sum into C itself.
 sums_in_scratch: bool,
 workspace: Workspace = .{},
@@ -56,7 +58,7 @@ pub fn make(p: *const Problem, entry: Entry, depth: i64) Nest {
     // A unit, and a gemv by rows, save a pass over the sums by continuing them. A core's tile does
     // not, and rounds better without.
     const continues = (entry == .gemv_by_rows or (entry == .block and p.kernel.onUnit())) and depth <= p.tuning.chain_depth;
-    const takes_factors = entry == .block or p.hasNoFactors() or (p.alpha[0] == 1 and p.beta[0] == 1 and !p.reproducible);
+    const takes_factors = (entry == .block and p.narrow() == null) or p.hasNoFactors() or (p.alpha[0] == 1 and p.beta[0] == 1 and !p.reproducible);
     var nest: Nest = .{
         .entry = entry,
         .adding = if (continues or p.reproducible) .from_c else .from_zero,
@@ -82,12 +84,15 @@ pub fn make(p: *const Problem, entry: Entry, depth: i64) Nest {
 
 fn chooseAccess(nest: *Nest, p: *const Problem) void {
     const d = &p.kernel.descriptor;
-    nest.a.staged = staging.orderIfNeeded(p.a, p.m, p.k);
-    if (p.prepacked != null) nest.b.state = .@"packed" else nest.b.staged = staging.orderIfNeeded(p.b, p.k, p.n);
-    if (nest.entry != .block) {
+    nest.a.staged = staging.orderIfNeeded(p.kernel, p.a, p.m, p.k);
+    if (p.narrow()) |w| {
+        nest.widens_in_registers = d.narrow_block != null and p.m <= p.tuning.narrow_rows;
+        if (d.pack_narrow == null or (d.on_matrix_unit and !w.suits_unit)) nest.b.staged = .by_rows;
+    } else if (p.prepacked != null) nest.b.state = .@"packed" else nest.b.staged = staging.orderIfNeeded(p.kernel, p.b, p.k, p.n);
+    if (nest.entry != .block or nest.widens_in_registers) {
         nest.a.state = .in_place;
         nest.b.state = .in_place;
-        if (d.gemv_takes_any_strides) nest.b.staged = null;
+        if (d.gemv_takes_any_strides and p.b.type == d.b_type) nest.b.staged = null;
         return;
     }
     if (d.a_in_place and nest.readsAInPlace(p)) nest.a.state = .in_place;
@@ -119,12 +124,16 @@ fn readsBInPlace(nest: *const Nest, p: *const Problem) bool {
 
 fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     const t = p.tuning;
-    const streams_b = nest.b.state == .in_place and p.n > shape.nr;
+    const streams_b = nest.b.state == .in_place and !p.widens and p.n > shape.nr;
     const streams_a = !nest.a.copies() and !p.a.isRowMajor() and p.n <= t.thin_side;
     const wanted: blocking.Blocks = if (@max(p.m, p.n, shape.k) <= t.whole_side)
         shape.whole()
+    else if (nest.widens_in_registers)
+        blocking.forStreamingPanels(t, shape)
     else if (nest.entry != .block)
-        blocking.forVector(t, shape, nest.b.staged != null, nest.entry == .gemv_by_dots)
+        blocking.forVector(t, shape, if (nest.b.staged == null) null else if (p.widens and nest.entry == .gemv_by_rows) t.widening_bytes else t.gemv_stage_bytes, nest.entry == .gemv_by_dots)
+    else if (nest.b.state == .in_place and nest.b.staged != null and p.widens and !p.kernel.onUnit() and p.n > shape.nr)
+        blocking.forWidening(t, shape)
     else if (p.kernel.onUnit() and nest.b.state == .in_place and @abs(p.b.row_stride) >= t.unit_b_stride_bytes)
         blocking.forUnitStreaming(t, shape)
     else if (p.kernel.onUnit())
@@ -132,9 +141,15 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     else if ((streams_a or streams_b) and @max(p.m, p.n) *| p.k *| shape.a_bytes > t.stream_bytes)
         blocking.forStreaming(t, shape)
     else
-        blocking.forCore(t, shape, .{ .a_in_place = !nest.a.copies(), .prefetches_b = nest.b.prefetched and p.prepacked == null });
+        blocking.forCore(t, shape, .{ .a_in_place = !nest.a.copies(), .prefetches_b = nest.b.prefetched and (p.prepacked == null or p.m <= t.thin_side) });
     nest.blocks = blocking.bounded(t, shape, wanted);
-    if (p.prepacked) |prepacked| nest.blocks = blocking.withDepth(shape, nest.blocks, prepacked.kc);
+    if (p.panels()) |panels| {
+        // A core streams the panels past a single row, and prefetches them itself.
+        const streams = p.m == 1 and !p.kernel.onUnit();
+        if (streams) nest.blocks = blocking.bounded(t, shape, blocking.forStreamingPanels(t, shape));
+        nest.blocks = blocking.withDepth(t, shape, nest.blocks, panels.kc);
+        nest.b.prefetched = nest.b.prefetched and !streams;
+    }
 
     if (p.kernel.onUnit() and nest.blocks.kc *| nest.blocks.nc *| shape.b_bytes > t.unit_b_prefetch_bytes) nest.b.prefetched = false;
     const a_room = if (p.kernel.onUnit()) t.unit_a_prefetch_bytes else t.a_prefetch_bytes;
@@ -178,10 +193,17 @@ fn layOutWorkspace(nest: *Nest, p: *const Problem) void {
     var layout: Layout = .{};
     if (nest.a.state == .to_pack) w.a_panels = layout.add(d.packed_bytes(.a, blocks.mc, blocks.kc));
     if (nest.b.state == .to_pack) w.b_panels = layout.add(d.packed_bytes(.b, blocks.nc, blocks.kc));
-    if (nest.a.staged != null) w.a_stage = layout.add(staging.bytes(p.a.type, blocks.mc, blocks.kc));
-    if (nest.b.staged != null) w.b_stage = layout.add(staging.bytes(p.b.type, blocks.kc, blocks.nc));
+    if (nest.a.staged != null) w.a_stage = layout.add(staging.bytes(p.kernel.receives(p.a.type), blocks.mc, blocks.kc));
+    if (nest.b.staged != null) w.b_stage = layout.add(if (p.narrow() != null) staging.narrowBlock(d.b_type, blocks.kc, blocks.nc, 0).batch_stride else staging.bytes(p.kernel.receives(p.b.type), blocks.kc, blocks.nc));
     if (nest.sums_in_scratch) w.sums = layout.add(nest.items_at_once * blocks.mc * Matrix.denseStride(d.sum_type, nest.span));
     w.bytes = layout.bytes;
+}
+
+/// A matrix unit adds a bias as one more outer product.
+pub fn kernelBias(nest: *const Nest, p: *const Problem) ?Matrix {
+    if (!p.kernel.descriptor.adds_bias or nest.entry != .block) return null;
+    const bias = p.bias() orelse return null;
+    return if (bias.type == p.kernel.descriptor.sum_type and bias.isRowMajor()) bias else null;
 }
 
 /// The fewest equal blocks of at most `limit` columns. A gemv has no tiles to keep whole.

@@ -8,17 +8,31 @@ const Matrix = matrix.Matrix;
 const Range = matrix.Range;
 const assert = std.debug.assert;
 
-/// B, packed ahead of time: for each chunk of `kc` rows, the panels of all its columns.
-pub const Prepacked = struct {
+/// B, packed ahead of time.
+pub const Prepacked = union(enum) { panels: Panels, narrow: contract.Narrow };
+
+/// For each chunk of `kc` rows, the panels of all the columns. Only their own kernel can read them.
+pub const Panels = struct {
+    kernel: *const contract.Kernel,
     data: usize,
     kc: i64,
     chunk_bytes: i64,
 
-    pub fn address(b: Prepacked, descriptor: *const contract.Descriptor, depth: Range, column: i64) usize {
-        assert(depth.len() <= b.kc and @mod(column, descriptor.nr) == 0);
+    pub fn address(b: *const Panels, depth: Range, column: i64) usize {
+        const d = &b.kernel.descriptor;
+        assert(depth.len() <= b.kc and @mod(column, d.nr) == 0);
         const chunk = @divExact(depth.start, b.kc) * b.chunk_bytes;
-        return matrix.offset(b.data, chunk + descriptor.packed_bytes(.b, column, depth.len()));
+        return matrix.offset(b.data, chunk + d.packed_bytes(.b, column, depth.len()));
     }
+};
+
+/// C = activation(A B + bias) + residual.
+pub const Layer = struct {
+    /// With the shape of C, before any transposition.
+    bias: ?Matrix = null,
+    activation: matrix.Activation = .identity,
+    /// The residual has the strides of C, so each of its elements lies this far from C's.
+    residual_offset: ?i64 = null,
 };
 
 kernel: *const contract.Kernel,
@@ -36,10 +50,29 @@ c: Matrix,
 alpha: matrix.Factor = matrix.one,
 beta: matrix.Factor = matrix.zero,
 prepacked: ?*const Prepacked = null,
+layer: ?*const Layer = null,
+/// Whether A or B, or both, must be widened to the kernel's type.
+widens: bool = false,
+is_transposed: bool = false,
 /// C is wanted whole, but only its triangle is computed, and then copied to the other.
 mirrors: bool = false,
 /// Each sum must be one chain in the order of k. It is never set for integers, which need no order.
 reproducible: bool = false,
+
+pub fn panels(p: *const Problem) ?*const Panels {
+    const b = p.prepacked orelse return null;
+    return if (b.* == .panels) &b.panels else null;
+}
+
+pub fn narrow(p: *const Problem) ?*const contract.Narrow {
+    const b = p.prepacked orelse return null;
+    return if (b.* == .narrow) &b.narrow else null;
+}
+
+pub fn bias(p: *const Problem) ?Matrix {
+    const given = (p.layer orelse return null).bias orelse return null;
+    return if (p.is_transposed) given.transposed() else given;
+}
 
 pub fn region(p: *const Problem) contract.Region {
     return if (p.c.structure == .general) .full else if (p.c.upper) .upper else .lower;
@@ -87,6 +120,7 @@ pub fn isGram(p: *const Problem) bool {
 
 /// Whether a kernel can keep its sums in C itself, and apply both factors on the way.
 pub fn cHoldsSums(p: *const Problem) bool {
+    if (p.layer) |layer| if (layer.residual_offset == 0) return false;
     return p.c.type == p.kernel.descriptor.sum_type and (p.n == 1 or p.c.isRowMajor()) and p.alpha[1] == 0 and p.beta[1] == 0;
 }
 
@@ -117,6 +151,7 @@ pub inline fn transpose(p: *Problem) void {
     p.a = p.b.transposed();
     p.b = a.transposed();
     p.c = p.c.transposed();
+    p.is_transposed = !p.is_transposed;
     std.mem.swap(i64, &p.m, &p.n);
     for (p.outer) |*axis| std.mem.swap(i64, &axis.a_stride, &axis.b_stride);
 }

@@ -39,7 +39,10 @@ pub fn of(p: *const Problem, entry: Nest.Entry) ?Split {
     var split: Split = .{ .pieces = @divCeil(p.k, piece_depth), .piece_depth = piece_depth, .nest = undefined };
     // A unit takes many pieces in one call, to save switching modes.
     var first: Range = .{ .end = if (p.kernel.onUnit()) split.pieces else 1 };
-    split.nest = .make(&split.takePieces(p, &first, 0).?, entry, piece_depth);
+    var piece = split.takePieces(p, &first, 0).?;
+    // How the operands are read depends on their whole size, and must suit the last piece too.
+    piece.k = p.k;
+    split.nest = .make(&piece, entry, piece_depth);
     return split;
 }
 
@@ -72,6 +75,7 @@ pub fn takePieces(split: *const Split, item: *const Problem, left: *Range, addre
     result.alpha = matrix.one;
     result.beta = matrix.zero;
     result.mirrors = false;
+    result.layer = null;
     return result;
 }
 
@@ -106,5 +110,5 @@ pub fn addPieces(split: *const Split, item: *const Problem, address: usize) void
         var index: i64 = 1;
         while (index < split.pieces) : (index += 1) finish.store(item.kernel, item.m, item.n, total.item(index), total, matrix.one, matrix.one);
     }
-    finish.patch(item, .{ .scratch = total }, .{ .end = item.m }, .{ .end = item.n });
+    finish.patch(item, .{ .scratch = total }, .{ .end = item.m }, .{ .end = item.n }, .{});
 }

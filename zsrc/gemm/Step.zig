@@ -55,12 +55,9 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
     const beta = if (!is_first) 1 else if (nest.sums_in_scratch) 0 else p.beta[0];
     // A reproducible chain starts from zero, whatever C holds.
     const can_continue = beta == 1 and @abs(alpha) == 1 and !(is_first and p.reproducible);
-    const entry = switch (nest.entry) {
-        .block => d.block,
-        .gemv_by_rows => d.gemv_by_rows.?,
-        .gemv_by_dots => d.gemv_by_dots.?,
-    };
-    entry(&.{
+    const is_last = step.depth.end == p.k;
+    const bias = if (is_last and p.layer != null) nest.kernelBias(p) else null;
+    const block: kernel.Block = .{
         .m = step.rows.len(),
         .n = columns.len(),
         .k = step.depth.len(),
@@ -76,21 +73,33 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
         .any_order = nest.any_order,
         .region = p.region(),
         .diagonal = step.rows.start - columns.start,
+        .bias = if (bias) |row| row.at(0, columns.start).data else 0,
         .tuning = &p.tuning.kernel,
         .ahead = if (nest.b.prefetched) step.ahead(next) else .{ .{}, .{} },
-    });
-    if (step.depth.end == p.k) finish.patch(p, if (nest.sums_in_scratch) .{ .scratch = sums } else .in_c, step.rows, columns);
+    };
+    switch (nest.entry) {
+        .block => if (nest.widens_in_registers) d.narrow_block.?(&block, &p.narrow().?.at(step.depth.start, columns.start)) else d.block(&block),
+        .gemv_by_rows => d.gemv_by_rows.?(&block),
+        .gemv_by_dots => d.gemv_by_dots.?(&block),
+    }
+    if (is_last) finish.patch(p, if (nest.sums_in_scratch) .{ .scratch = sums } else .in_c, step.rows, columns, .{ .has_bias = bias != null });
 }
 
 fn operandB(step: *const Step, columns: Range, workspace: usize) kernel.Operand {
     const p = step.problem;
     const nest = step.nest;
-    if (p.prepacked) |b| return .of(.b, p.b, .@"packed", b.address(&p.kernel.descriptor, step.depth, columns.start));
+    const panels = workspace + nest.workspace.b_panels;
+    if (p.panels()) |b| return .of(.b, p.b, .@"packed", b.address(step.depth, columns.start));
+    if (p.narrow()) |w| {
+        if (nest.b.staged != null) return .of(.b, staging.stageNarrow(p.kernel, w, step.depth, columns, workspace + nest.workspace.b_stage), .to_pack, panels);
+        if (!nest.widens_in_registers) p.kernel.descriptor.pack_narrow.?(&w.at(step.depth.start, columns.start), columns.len(), step.depth.len(), panels);
+        return .of(.b, p.b, .@"packed", panels);
+    }
     const block = if (nest.b.staged) |order|
         staging.stage(.of(p), p.b, step.depth, columns, order, workspace + nest.workspace.b_stage)
     else
         p.b.at(step.depth.start, columns.start);
-    return .of(.b, block, nest.b.state, workspace + nest.workspace.b_panels);
+    return .of(.b, block, nest.b.state, panels);
 }
 
 fn ahead(step: *const Step, next: Next) [2]kernel.Ahead {
@@ -108,6 +117,12 @@ fn ahead(step: *const Step, next: Next) [2]kernel.Ahead {
 fn aheadB(step: *const Step, depth: Range, columns: Range) kernel.Ahead {
     const p = step.problem;
     const d = &p.kernel.descriptor;
-    if (p.prepacked) |b| return .{ .data = b.address(d, depth, columns.start), .lines = 1, .bytes = d.packed_bytes(.b, columns.len(), depth.len()) };
+    if (p.narrow()) |w| return .{
+        .data = w.address(depth.start, columns.start),
+        .stride = w.panel_bytes,
+        .lines = @divCeil(columns.len(), kernel.Narrow.lanes),
+        .bytes = kernel.Narrow.rowOffset(w.storage, depth.len()),
+    };
+    if (p.panels()) |b| return .{ .data = b.address(depth, columns.start), .lines = 1, .bytes = d.packed_bytes(.b, columns.len(), depth.len()) };
     return .of(p.b.at(depth.start, columns.start), depth.len(), columns.len());
 }

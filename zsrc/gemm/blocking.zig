@@ -59,8 +59,10 @@ pub fn bounded(t: *const Tuning, s: Shape, wanted: Blocks) Blocks {
 }
 
 /// Prepacked panels fix kc, so the other two sizes shrink by as much as it exceeds the planned one.
-pub fn withDepth(s: Shape, planned: Blocks, kc: i64) Blocks {
+/// A few rows stay together, since each block of them reads all of B.
+pub fn withDepth(t: *const Tuning, s: Shape, planned: Blocks, kc: i64) Blocks {
     var blocks = if (kc <= planned.kc) planned else s.even(.{ .mc = @divFloor(planned.mc * planned.kc, kc), .nc = @divFloor(planned.nc * planned.kc, kc), .kc = kc });
+    if (s.m <= t.few_rows) blocks.mc = planned.mc;
     blocks.kc = kc;
     return blocks;
 }
@@ -94,11 +96,23 @@ pub fn forUnitStreaming(t: *const Tuning, s: Shape) Blocks {
     return s.even(.{ .mc = s.m, .nc = @divFloor(t.unit_stream_bytes, t.unit_stream_depth * s.b_bytes), .kc = t.unit_stream_depth });
 }
 
+/// Weights that a few rows meet only once need no cache, and are read down their whole depth.
+pub fn forStreamingPanels(t: *const Tuning, s: Shape) Blocks {
+    const kc = @min(s.k, t.chain_depth);
+    return s.even(.{ .mc = s.m, .nc = @divFloor(t.gemv_block_elements, kc), .kc = kc });
+}
+
+/// A B that is widened, and then read in place by a few rows, should stay near meanwhile.
+pub fn forWidening(t: *const Tuning, s: Shape) Blocks {
+    return s.even(.{ .mc = s.m, .nc = @divFloor(t.widening_bytes, t.stream_depth * s.b_bytes), .kc = t.stream_depth });
+}
+
 /// A line of the matrix is a column if it is read by dots, and else a row.
-pub fn forVector(t: *const Tuning, s: Shape, staged: bool, by_dots: bool) Blocks {
-    const length = std.math.clamp(@divFloor(t.gemv_vector_bytes, s.c_bytes), 1, if (by_dots) s.k else s.n);
-    const elements = if (staged) @divFloor(t.gemv_stage_bytes, s.b_bytes) else t.gemv_block_elements;
-    const lines = @max(@min(@divFloor(elements, length), t.chain_depth), t.gemv_lines);
+pub fn forVector(t: *const Tuning, s: Shape, stage_bytes: ?i64, by_dots: bool) Blocks {
+    const elements = if (stage_bytes) |bytes| @divFloor(bytes, s.b_bytes) else t.gemv_block_elements;
+    const longest = @min(@divFloor(t.gemv_vector_bytes, s.c_bytes), @divFloor(elements, t.gemv_lines));
+    const length = std.math.clamp(longest, 1, if (by_dots) s.k else s.n);
+    const lines = matrix.roundDown(@min(@divFloor(elements, length), t.chain_depth), t.gemv_lines);
     if (by_dots) return .{ .mc = 1, .nc = @min(lines, s.n), .kc = length };
     return .{ .mc = 1, .nc = length, .kc = @min(lines, s.k) };
 }

@@ -19,8 +19,8 @@ pub inline fn choose(p: *Problem) void {
 /// False if it takes an estimate, which would be a good part of a small product's time. None is
 /// needed for one that fills the unit's tiles and is too small for a second core.
 pub inline fn chooseAtSight(p: *Problem) bool {
-    if (!p.kernel.onUnit() or p.prepacked != null) return true;
-    if (p.isStack() or @max(p.m, p.n, p.k) > p.tuning.unit_direct_side) return false;
+    if (!p.kernel.onUnit() or p.panels() != null) return true;
+    if (p.isStack() or p.widens or p.prepacked != null or @max(p.m, p.n, p.k) > p.tuning.unit_direct_side) return false;
     const work = (p.m * p.n * p.k * p.kernel.core.descriptor.packedElementBytes(.b)) >> 2;
     if (work >= p.tuning.unit_least_macs) return @min(p.m, p.n, p.k) >= 2 * p.kernel.descriptor.mr and work < 2 * p.tuning.worker_macs;
     p.kernel = p.kernel.core;
@@ -36,7 +36,8 @@ noinline fn unitsAreFaster(p: *const Problem) bool {
     // Where the time of a unit is less than that of sharing, no number of cores can beat it.
     if (call + times.unit <= real(t.sharing_ns)) return true;
 
-    const bytes = real(p.items()) * (real(p.m + p.n) * real(p.k * p.a.type.bytes()) + real(p.m * p.n) * real(p.c.type.bytes()));
+    const b_bytes = if (p.narrow()) |w| real(w.storage.bits()) / 8 else real(p.b.type.bytes());
+    const bytes = real(p.items()) * (real(p.k) * (real(p.m * p.a.type.bytes()) + real(p.n) * b_bytes) + real(p.m * p.n) * real(p.c.type.bytes()));
     const memory = if (bytes > real(t.cluster_l2_bytes)) bytes / real(t.cluster_bytes_a_ns * t.unit_count) else 0;
     const core_work = times.core / real(t.core_multiply_ps) * 1000 * core_vector_bytes / @sizeOf(f32);
     const on_cores = shared(t, times.core, @min(real(t.core_count), core_work / real(t.worker_macs)));
@@ -100,21 +101,36 @@ const Times = struct {
         // An outer product waits for the last on its tile, and one that widens takes twice as long.
         const tiles = if (m <= unit.mr and p.mayReorder()) wide else @max(high * wide, unit_tiles);
         const outer = tiles * real(t.unit_outer_ps << @intFromBool(unit.kr > 1));
-        const b_packing = if (!unit.b_in_place) t.unit_shuffle_ps else if (p.b.isRowMajor()) 0 else t.unit_pack_ps;
-        const packing = high * real(t.unit_pack_ps) + wide * real(b_packing);
+        // A complex operand must be taken apart unless its rows are dense.
+        const a_packing = if (unit.a_type.isComplex() and !p.a.isRowMajor()) t.unit_shuffle_ps else t.unit_pack_ps;
+        const packing = high * real(a_packing) + wide * real(unitPackingB(p)) + if (p.a.type == p.kernel.receives(p.a.type)) 0 else high * real(t.unit_handover_ps);
         const moving = high * patches * real(t.unit_patch_ps) + real(m) * (patches + 1) * real(t.unit_row_ps);
 
         const vectors = count(n * core.sum_type.bytes(), core_vector_bytes);
         // An operand that many tiles would read is packed once instead.
         const passes = real(t.a_in_place_tiles);
         const loads = real(m) * @min(count(n, core.nr), passes) * real(t.core_load_a_ps) + vectors * @min(count(m, core.mr), passes) * real(t.core_load_b_ps);
-        const core_step = real(m) * vectors * real(t.core_multiply_ps) + loads;
+        const widening = if (p.narrow() != null or p.b.type != p.kernel.receives(p.b.type)) vectors * real(t.core_widen_ps) else 0;
+        const core_step = real(m) * vectors * real(t.core_multiply_ps) + loads + widening;
+        // Whichever engine multiplies, it is the thread's core that finishes.
+        const finishing = if (p.c.type == core.sum_type and p.layer == null) 0 else real(m) * vectors * real(t.core_finish_ps);
         return .{
-            .unit = steps(p, unit) * (outer + packing) + moving,
-            .core = steps(p, core) * core_step + real(m) * vectors * real(t.core_write_ps),
+            .unit = steps(p, unit) * (outer + packing) + moving + finishing,
+            .core = steps(p, core) * core_step + real(m) * vectors * real(t.core_write_ps) + finishing,
         };
     }
 };
+
+/// For each vector.
+inline fn unitPackingB(p: *const Problem) i64 {
+    const t = p.tuning;
+    const d = &p.kernel.descriptor;
+    if (p.narrow()) |w| return t.unit_widen_ps + if (w.suits_unit and d.pack_narrow != null) 0 else t.unit_handover_ps;
+    if (p.b.type != p.kernel.receives(p.b.type)) return t.unit_widen_ps + t.unit_handover_ps;
+    if (d.b_in_place) return if (p.b.isRowMajor()) 0 else t.unit_pack_ps;
+    // Complex columns go through ZA a slice at a time.
+    return t.unit_shuffle_ps * @as(i64, if (d.a_type.isComplex() and !p.b.isRowMajor()) 3 else 1);
+}
 
 inline fn steps(p: *const Problem, d: *const Descriptor) f64 {
     return real(p.k << @intFromBool(d.a_type.isComplex())) / real(d.kr);

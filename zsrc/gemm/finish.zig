@@ -1,5 +1,6 @@
 //! The one step that turns sums into a result, once their last k is done and while they are in the
-//! cache: the factors that the kernel has not applied, narrowing, a real diagonal, and mirroring.
+//! cache: the factors that the kernel has not applied, a layer's bias, activation and residual,
+//! narrowing, a real diagonal, and mirroring.
 const std = @import("std");
 const Kernel = @import("../kernel.zig").Kernel;
 const matrix = @import("../matrix.zig");
@@ -17,16 +18,30 @@ pub const Sums = union(enum) {
     scratch: Matrix,
 };
 
+/// What the kernel has done already.
+pub const Done = struct { has_bias: bool = false };
+
 /// Finishes some rows and columns of every item along the problem's batch axis.
-pub inline fn patch(p: *const Problem, sums: Sums, rows: Range, columns: Range) void {
-    if (sums != .in_c or p.c.structure != .general) everyItem(p, sums, rows, columns);
+pub inline fn patch(p: *const Problem, sums: Sums, rows: Range, columns: Range, done: Done) void {
+    if (sums != .in_c or p.c.structure != .general or p.layer != null) everyItem(p, sums, rows, columns, done);
 }
 
-fn everyItem(p: *const Problem, sums: Sums, rows: Range, columns: Range) void {
+fn everyItem(p: *const Problem, sums: Sums, rows: Range, columns: Range, done: Done) void {
     std.debug.assert(p.outer.len == 0 and rows.end <= p.m and columns.end <= p.n);
     var item: i64 = 0;
     while (item < p.batch) : (item += 1) {
         const c = p.c.item(item);
+        if (p.layer != null or (p.widens and p.c.type.isHalf())) {
+            const corner = c.at(rows.start, columns.start);
+            const from = switch (sums) {
+                .none => null,
+                .in_c => corner,
+                .scratch => |all| all.item(item),
+            };
+            const bias = if (done.has_bias) null else p.bias();
+            storeLayer(p, from, if (bias) |whole| whole.at(rows.start, columns.start) else null, corner, rows.len(), columns.len());
+            continue;
+        }
         switch (sums) {
             .none => storeRegion(p, null, c, rows, columns),
             .in_c => {},
@@ -35,6 +50,25 @@ fn everyItem(p: *const Problem, sums: Sums, rows: Range, columns: Range) void {
         if (c.structure == .hermitian) staging.clearImaginaryDiagonal(c, rows.within(columns));
         if (p.mirrors) staging.mirror(.of(p), c, rows, columns);
     }
+}
+
+fn storeLayer(p: *const Problem, sums: ?Matrix, bias: ?Matrix, to: Matrix, rows: i64, columns: i64) void {
+    const layer = p.layer orelse &Problem.Layer{};
+    const is_stored = sums != null and sums.?.data == to.data;
+    if (is_stored and bias == null and layer.activation == .identity and layer.residual_offset == null) return;
+    const no_bias: Matrix = .dense(0, .f32, 0, 0);
+    p.kernel.core.descriptor.layer.?(&.{
+        .rows = rows,
+        .columns = columns,
+        .sums = if (sums) |s| s.data else 0,
+        .sums_stride = if (sums) |s| s.row_stride else 0,
+        .to = .of(to),
+        .bias = .of(bias orelse no_bias),
+        .residual = if (layer.residual_offset) |offset| matrix.offset(to.data, offset) else 0,
+        .to_type = to.type,
+        .bias_type = (bias orelse no_bias).type,
+        .activation = layer.activation,
+    });
 }
 
 fn storeRegion(p: *const Problem, sums: ?Matrix, c: Matrix, rows: Range, columns: Range) void {

@@ -50,6 +50,7 @@ pub const Plan = union(enum) {
             .split_k => |split| if (split.nest.entry == .block) "split_k" else "gemv",
             .blocked => |loops| name: {
                 if (p.mirrors) break :name "syrk";
+                if (loops.widens_in_registers) break :name "gemv";
                 if (p.isStack()) break :name "stack";
                 if (p.prepacked != null) break :name "packed";
                 const is_one_block = loops.blocks.mc >= p.m and loops.blocks.nc >= p.n and loops.blocks.kc >= p.k;
@@ -64,7 +65,7 @@ pub const Plan = union(enum) {
 fn repaysMirror(p: *const Problem) bool {
     const t = p.tuning;
     return p.isGram() and p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth and
-        @max(p.m, p.k) > t.direct_side and p.a.type.isBlas() and p.mayTranspose() and p.isPlain() and matrix.equals(p.beta, 0);
+        @max(p.m, p.k) > t.direct_side and p.a.type.isBlas() and p.mayTranspose() and p.isPlain() and p.layer == null and matrix.equals(p.beta, 0);
 }
 
 fn mirror(p: *Problem) void {
@@ -88,7 +89,7 @@ fn readsByRows(p: *const Problem) bool {
 fn orientGemv(p: *Problem) Nest.Entry {
     if (p.m > 1) p.transpose();
     const by_rows = readsByRows(p);
-    const suits_unit = p.kernel.descriptor.gemv_by_rows != null and p.b.hasUnitStride() and (by_rows or !p.reproducible);
+    const suits_unit = p.kernel.descriptor.gemv_by_rows != null and p.b.hasUnitStride() and !p.widens and (by_rows or !p.reproducible);
     if (!suits_unit) p.kernel = p.kernel.core;
     return if (by_rows) .gemv_by_rows else .gemv_by_dots;
 }

@@ -61,7 +61,7 @@ pub const Sharing = union(enum) {
 
 /// Whether a unit and a core give the same bits, and can both read the operands.
 fn enginesAgree(p: *const Problem) bool {
-    return (p.reproducible or !p.a.type.isFloat()) and p.prepacked == null;
+    return (p.reproducible or !p.kernel.descriptor.sum_type.isFloat()) and p.panels() == null;
 }
 
 pub const Parts = union(enum) {
@@ -86,7 +86,7 @@ pub fn weight(d: *const Descriptor) f64 {
 fn coreWork(p: *const Problem, nest: *const Nest) f64 {
     const t = p.tuning;
     const m, const n, const k = .{ real(p.m), real(p.n), real(p.k) };
-    const move = real(if (nest.entry == .block) t.move_macs else t.read_macs);
+    const move = real(if (nest.entry == .block and !nest.widens_in_registers) t.move_macs else t.read_macs);
     const item = (m * n * k + move * (m * k + k * n + m * n) + real(t.item_macs)) * weight(&p.kernel.descriptor);
     return real(p.items()) * if (p.region() == .full) item else item / 2;
 }

@@ -15,7 +15,7 @@ pub fn regroup(p: *Problem) void {
 
     mergeAxes(p);
     foldIntoRows(p);
-    if (p.prepacked == null and sharesA(p)) {
+    if (p.prepacked == null and p.layer == null and sharesA(p)) {
         // The same for the columns, where it is A that is shared.
         p.transpose();
         foldIntoRows(p);

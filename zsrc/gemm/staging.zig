@@ -1,7 +1,8 @@
-//! Dense copies of blocks that a kernel cannot take as they are: those with no unit stride, and
-//! those of a symmetric or Hermitian matrix, of which only one triangle is stored.
+//! Dense copies of blocks that a kernel cannot take as they are: those with no unit stride, those of
+//! a narrower type, and those of a symmetric or Hermitian matrix, of which one triangle is stored.
 const Tuning = @import("../Tuning.zig");
 const Kernel = @import("../kernel.zig").Kernel;
+const Narrow = @import("../kernel.zig").Narrow;
 const matrix = @import("../matrix.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
@@ -23,15 +24,21 @@ pub const Copier = struct {
     /// to = from, conjugated if `from` says so.
     pub fn copy(copier: Copier, rows: i64, columns: i64, from: Matrix, to: Matrix) void {
         if (rows <= 0 or columns <= 0) return;
+        if (from.type != to.type) return copier.convert(rows, columns, from, to);
         const suits_unit = rows * columns >= copier.tuning.unit_copy_elements and from.hasUnitStride() and to.hasUnitStride() and !from.conjugate;
         const entry = (if (suits_unit) copier.kernel.descriptor.copy else null) orelse copier.kernel.core.descriptor.copy.?;
         entry(&.{ .rows = rows, .columns = columns, .from = .of(from), .to = .of(to), .conjugate = from.conjugate });
     }
+
+    fn convert(copier: Copier, rows: i64, columns: i64, from: Matrix, to: Matrix) void {
+        if (columns > 1 and !to.isRowMajor()) return copier.convert(columns, rows, from.transposed(), to.transposed());
+        copier.kernel.core.descriptor.convert.?(&.{ .rows = rows, .columns = columns, .from = .of(from), .to = .of(to), .conjugate = false }, from.type);
+    }
 };
 
 /// Null if a kernel can take the matrix as it lies. A copy keeps the order of its source's memory.
-pub fn orderIfNeeded(source: Matrix, rows: i64, columns: i64) ?Order {
-    if (source.structure == .general and source.hasUnitStride()) return null;
+pub fn orderIfNeeded(kernel: *const Kernel, source: Matrix, rows: i64, columns: i64) ?Order {
+    if (source.structure == .general and source.hasUnitStride() and kernel.receives(source.type) == source.type) return null;
     return if (isByRows(source, rows, columns)) .by_rows else .by_columns;
 }
 
@@ -45,10 +52,11 @@ pub fn bytes(element: matrix.Type, rows: i64, columns: i64) i64 {
 }
 
 pub fn stage(copier: Copier, source: Matrix, rows: Range, columns: Range, order: Order, address: usize) Matrix {
+    const element = copier.kernel.receives(source.type);
     const copy: Matrix = if (order == .by_rows)
-        .dense(address, source.type, rows.len(), columns.len())
+        .dense(address, element, rows.len(), columns.len())
     else
-        Matrix.dense(address, source.type, columns.len(), rows.len()).transposed();
+        Matrix.dense(address, element, columns.len(), rows.len()).transposed();
     if (source.structure == .general) {
         copier.copy(rows.len(), columns.len(), source.at(rows.start, columns.start), copy);
     } else {
@@ -58,6 +66,18 @@ pub fn stage(copier: Copier, source: Matrix, rows: Range, columns: Range, order:
         copyTriangle(copier, mirrorImage(source), to, rows, columns);
         if (source.structure == .hermitian) clearImaginaryDiagonal(to, rows.within(columns));
     }
+    return copy;
+}
+
+/// Room for whole vectors in each row.
+pub fn narrowBlock(element: matrix.Type, rows: i64, columns: i64, address: usize) Matrix {
+    return .dense(address, element, rows, matrix.roundUp(columns, Narrow.lanes));
+}
+
+pub fn stageNarrow(kernel: *const Kernel, w: *const Narrow, rows: Range, columns: Range, address: usize) Matrix {
+    const d = &kernel.core.descriptor;
+    const copy = narrowBlock(d.sum_type, rows.len(), columns.len(), address);
+    d.expand.?(&w.at(rows.start, columns.start), columns.len(), rows.len(), copy.data, copy.row_stride);
     return copy;
 }
 

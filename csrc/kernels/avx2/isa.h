@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
+#define IN_VECTOR_REGISTER "+x"
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
 

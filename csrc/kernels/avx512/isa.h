@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 64
+#define IN_VECTOR_REGISTER "+v"
 #define TILE_ROWS 6
 #define TILE_VECTORS 4
 #define MASKS_ARE_FREE 1

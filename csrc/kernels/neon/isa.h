@@ -4,6 +4,7 @@
 #include <arm_neon.h>
 
 #define VECTOR_BYTES 16
+#define IN_VECTOR_REGISTER "+w"
 #define TILE_ROWS 8
 #define TILE_VECTORS 3
 // A packed column of A is loaded as whole vectors, and each multiply names its lane.

@@ -86,6 +86,40 @@ static void walk_packing(const kernel_block *block, tile_grid *grid) {
     }
 }
 
+// One row only waits for memory, which gives more to several streams than to one.
+#define PANELS_AT_ONCE 4
+
+// The sums are those of the tiles. Returns how many columns it has done.
+static int64_t walk_one_row(const kernel_block *block, const tile_grid *grid) {
+    const tile_run *run = &grid->run;
+    const int64_t width = PANELS_AT_ONCE * TILE_COLUMNS, across = grid->b_across;
+    const int64_t lead = MIN(block->tuning->panel_lead_bytes, across) / B_ROW_BYTES;
+    int64_t j = 0;
+    for (; j + width <= grid->n; j += width) {
+        const char *a = grid->a, *b = grid->b + j / TILE_COLUMNS * across;
+        char *c = grid->c + j * C_ELEMENT_BYTES;
+        vector sums[PANELS_AT_ONCE * TILE_VECTORS];
+#pragma unroll
+        for (int v = 0; v < PANELS_AT_ONCE * TILE_VECTORS; v++)
+            sums[v] = run->from_c ? load(c + v * VECTOR_BYTES) : splat(0);
+        for (int64_t left = run->steps; left > 0;
+             left--, a += run->a_step_stride, b += B_ROW_BYTES) {
+            const int64_t ahead =
+                lead * B_ROW_BYTES + (left > lead ? 0 : (PANELS_AT_ONCE - 1) * across);
+#pragma unroll
+            for (int v = 0; v < PANELS_AT_ONCE * TILE_VECTORS; v++) {
+                const char *from = b + v / TILE_VECTORS * across + v % TILE_VECTORS * VECTOR_BYTES;
+                if (v % TILE_VECTORS * VECTOR_BYTES % CACHE_LINE == 0) prefetch_far(from + ahead);
+                sums[v] = dot_add(sums[v], broadcast(a), load(from));
+            }
+        }
+#pragma unroll
+        for (int v = 0; v < PANELS_AT_ONCE * TILE_VECTORS; v++)
+            update(c + v * VECTOR_BYTES, sums[v], VECTOR_BYTES, run->beta, run->beta != 0);
+    }
+    return j;
+}
+
 INLINE void pack_item(kernel_side side, const kernel_operand *first, int64_t item, int64_t lanes,
                       int64_t depth) {
     if (first->state != OPERAND_TO_PACK || (item > 0 && first->batch_stride == 0)) return;
@@ -112,7 +146,10 @@ static void block(const kernel_block *block) {
             block->m <= block->tuning->late_packing_rows)
             return walk_packing(block, &grid);
         pack_item(SIDE_B, &block->b, item, block->n, block->k);
-        walk(block, &grid);
+        if (!CORRECTS_OFFSETS && block->m == 1 && grid.b_packed && is_full && block->alpha == 1)
+            walk_across(&grid, 0, walk_one_row(block, &grid), grid.n);
+        else
+            walk(block, &grid);
         skip_items(&grid, block, 1);
     }
 }

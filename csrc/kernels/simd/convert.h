@@ -86,15 +86,20 @@ INLINE vector load_across_lanes(const kernel_operand *operand, kernel_side side,
 #endif
 }
 
+#if SUM_IS_FLOAT && SUM_BYTES == 4
+// Rounds to nearest even, and keeps a NaN from rounding up into an infinity or a zero.
+INLINE bits16 to_bfloat16(vector sums) {
+    const bits32 bits = (bits32)sums, is_nan = (bits32)(sums != sums);
+    const bits32 rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    return __builtin_convertvector((is_nan & (bits >> 16 | 0x40)) | (~is_nan & rounded), bits16);
+}
+#endif
+
 // Sums as integers of `bytes` bytes or as the 16-bit input type, in the front of a vector.
 INLINE vector narrow(vector sums, [[maybe_unused]] int64_t bytes) {
 #if WIDENS
 #if defined(TYPE_bf16)
-    // Round to nearest even, and keep a NaN from rounding up into an infinity or a zero.
-    const bits32 bits = (bits32)sums, is_nan = (bits32)(sums != sums);
-    const bits32 rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-    const scalars s =
-        __builtin_convertvector((is_nan & (bits >> 16 | 0x40)) | (~is_nan & rounded), scalars);
+    const scalars s = to_bfloat16(sums);
 #else
     const scalars s = __builtin_convertvector(sums, scalars);
 #endif

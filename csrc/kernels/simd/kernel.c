@@ -6,6 +6,13 @@
 #if BLAS_TYPE
 #include "triangle.h"
 #endif
+#define HAS_LAYERS (SUM_IS_FLOAT && SUM_BYTES >= 4 && PARTS == 1)
+#if HAS_LAYERS
+#include "layer.h"
+#endif
+#if HAS_LAYERS && BLAS_TYPE
+#include "narrow.h"
+#endif
 
 static int64_t peak(int64_t rounds) {
     volatile sum opaque = 0;
@@ -52,6 +59,17 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
 #endif
         .copy = copy,
         .store = store_sums,
+#if HAS_LAYERS
+        .layer = layer,
+#endif
+#if HAS_LAYERS && BLAS_TYPE
+        .convert = convert,
+        .expand = expand,
+        .pack_narrow = pack_narrow_weights,
+#if MULTIPLIES_NARROW
+        .narrow_block = narrow_block,
+#endif
+#endif
         .peak = peak,
     };
 }

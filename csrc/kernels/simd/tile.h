@@ -175,13 +175,6 @@ INLINE void prefetch_tile(const char *c, int64_t row_stride, const tile_shape sh
     }
 }
 
-// The build with undefined-behaviour checks makes do with one copy of the loop for all shapes.
-#ifdef UNSPECIALISED
-#define FOR_EACH_SHAPE static __attribute__((noinline, unused))
-#else
-#define FOR_EACH_SHAPE INLINE
-#endif
-
 FOR_EACH_SHAPE void run_shape(const tile_run *restrict run, const tile_shape shape) {
     const int64_t last_bytes = run->row_bytes - (shape.vectors - 1) * VECTOR_BYTES;
     const char *a = run->a, *b = run->b;

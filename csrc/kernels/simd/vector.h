@@ -19,6 +19,13 @@
 #define VECTOR_ELEMENTS (LANES / PARTS)
 #define CACHE_LINE 64
 
+// The build with undefined-behaviour checks makes do with one copy of a loop for all its shapes.
+#ifdef UNSPECIALISED
+#define FOR_EACH_SHAPE static __attribute__((noinline, unused))
+#else
+#define FOR_EACH_SHAPE INLINE
+#endif
+
 // Shuffles need their indices spelled out: EACH_LANE(f, x) is f(0, x), f(1, x) and so on.
 #define LANES_2(f, x, i) f(i, x), f(i + 1, x)
 #define LANES_4(f, x, i) LANES_2(f, x, i), LANES_2(f, x, i + 2)

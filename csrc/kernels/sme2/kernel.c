@@ -8,6 +8,9 @@
 #if BLAS_TYPE && PARTS == 1
 #include "gemv.h"
 #endif
+#ifdef TYPE_f32
+#include "narrow.h"
+#endif
 
 HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
     *descriptor = (kernel_descriptor){
@@ -22,6 +25,7 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
         .on_matrix_unit = true,
         .is_chain = BLAS_TYPE,
         .b_in_place = B_CAN_STAY,
+        .adds_bias = B_CAN_STAY,
         .packed_bytes = packed_bytes,
         .pack = pack,
         .unpack = unpack,
@@ -33,6 +37,9 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
 #if BLAS_TYPE
         .triangle = triangle,
         .copy = copy,
+#endif
+#ifdef TYPE_f32
+        .pack_narrow = LANES == NARROW_LANES ? pack_narrow_weights : nullptr,
 #endif
     };
 }

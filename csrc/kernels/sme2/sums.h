@@ -126,6 +126,17 @@ OUTLINED void apply_factors(const summing *s, int64_t i, int64_t j, tile_shape s
 }
 #endif
 
+// A column of ones times the bias.
+OUTLINED void add_bias(const kernel_block *block, int64_t j, tile_shape shape) STREAMING {
+#pragma unroll
+    for (int tile = 0; tile < TILES; tile++) {
+        if (tile >= shape.high * shape.wide) break;
+        const int64_t at = j * WORD_BYTES + (tile & (shape.wide - 1)) * VECTOR_BYTES;
+        const vector bias = load(block->bias + at, first_bytes(block->n * WORD_BYTES - at));
+        outer_product(tile, svptrue_b8(), splat(ONE_BITS), bias, ADD);
+    }
+}
+
 // While one row of patches is summed, each fetches its share of the next, in the order of memory.
 // Nothing has done that for the first row, nor for a triangle, so there a patch fetches its
 // neighbour.
@@ -176,5 +187,6 @@ INLINE void end_patch(const summing *s, const patch p) STREAMING {
     if (is_spread(s, p.shape)) gather_spread_sums(p.shape.wide);
     if (s->scales || s->adds_c) apply_factors(s, p.i, p.j, p.shape);
 #endif
+    if (B_CAN_STAY && s->block->bias) add_bias(s->block, p.j, p.shape);
     store_patch(s, p.i, p.j, p.shape);
 }

@@ -1,0 +1,69 @@
+"""The manual's recipes for GGUF and ONNX weights, against those formats' own packages."""
+
+import re
+
+import gguf
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from support import ROOT, assert_equal, normal
+
+import pysme
+
+K, N = 256, 40
+KINDS = {"int8": gguf.GGMLQuantizationType.Q8_0, "int4": gguf.GGMLQuantizationType.Q4_0}
+
+
+@pytest.fixture(scope="module")
+def recipes():
+    names = {"np": np, "pysme": pysme}
+    for code in re.findall(
+        r"```python\n(def .*?)```", (ROOT / "docs/inference.md").read_text(), re.S
+    ):
+        exec(code, names)
+    return names
+
+
+@pytest.mark.parametrize("storage", KINDS)
+def test_gguf_blocks_are_taken_exactly(recipes, rng, storage):
+    kind = KINDS[storage]
+    data = gguf.quantize(normal(rng, (N, K), np.float32), kind)
+    packed = recipes["from_gguf"](data, kind.name)
+    assert_equal(np.asarray(packed), gguf.dequantize(data, kind).T)
+    assert packed.nbytes < 1.3 * data.nbytes
+
+
+@pytest.mark.parametrize("storage", KINDS)
+@pytest.mark.parametrize("tails", [2, 5, 100])
+@pytest.mark.parametrize("size", [0.002, 1])
+def test_no_group_is_quantised_worse_than_by_gguf(rng, storage, tails, size):
+    w = (rng.standard_t(tails, (K, N)) * size).astype(np.float32)
+    theirs = gguf.dequantize(gguf.quantize(w.T, KINDS[storage]), KINDS[storage]).T
+    ours = np.asarray(pysme.pack(w, storage=storage, group_size=32))
+    losses = [np.square(x - w, dtype=float).reshape(-1, 32, N).sum(1) for x in (ours, theirs)]
+    # The search compares its candidates in float32.
+    assert (losses[0] <= losses[1] * 1.001).all() and losses[0].sum() < 0.97 * losses[1].sum()
+
+
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize(("k", "block_size"), [(K, 32), (150, 64)])
+def test_matmul_n_bits_is_taken_exactly(recipes, rng, has_zero_points, k, block_size):
+    blocks = -(-k // block_size)
+    constants = {
+        "b": rng.integers(0, 256, (N, blocks, block_size // 2), np.uint8),
+        "scales": normal(rng, (N, blocks), np.float32),
+    }
+    if has_zero_points:
+        constants["zero_points"] = rng.integers(0, 256, (N, -(-blocks // 2)), np.uint8)
+    sizes = {"K": k, "N": N, "bits": 4, "block_size": block_size}
+    node = helper.make_node(
+        "MatMulNBits", ["x", *constants], ["y"], domain="com.microsoft", **sizes
+    )
+    ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in "xy")
+    tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    graph = helper.make_graph([node], "layer", *ends, tensors)
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+    (values,) = onnxruntime.InferenceSession(model).run(None, {"x": np.eye(k, dtype=np.float32)})
+    assert_equal(np.asarray(recipes["from_matmul_n_bits"](k, **constants)), values)
