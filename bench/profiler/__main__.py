@@ -51,6 +51,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--routine", default="matmul", choices=["matmul", "syrk", "trmm", "trsm"])
     parser.add_argument("--reproducible", action="store_true")
+    parser.add_argument("--storage", choices=["float16", "bfloat16", "int8", "int4"])
     options = vars(parser.parse_args())
     reports = options.pop("report")
     run = Run(**options)

@@ -87,6 +87,12 @@ def bind(run: Run) -> tuple[Callable[[], object], Plan]:
     options: dict[str, Any] = {"threads": run.threads}
     if run.result or run.accumulate:
         options |= {"dtype": c.dtype, "accumulate": run.accumulate}
+    if run.storage:
+        group_size = 32 if run.storage.startswith("int") else None
+        packed = pysme.pack(b, storage=run.storage, group_size=group_size)
+        found = pysme.explain(a, packed, c, **options)
+        call = partial(pysme.matmul, a, packed, c, **options)
+        return call, Plan(found.blocks, found.threads, found.backend)
     found = pysme.explain(a, b, c, **options)
     plan = Plan(found.blocks, found.threads, found.backend)
     a, b, c = a[..., :slab_m, :slab_k], b[..., :slab_k, :slab_n], c[..., :slab_m, :slab_n]

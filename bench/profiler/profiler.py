@@ -112,6 +112,7 @@ class Profiler(ExitStack):
         warmed = replace(run, passes=2 if fits or run.is_ours else 1, is_cold=not fits)
         if (
             not is_plain
+            or run.storage
             or run.threads > 1
             or padded.outer_products_needed <= BUDGET * (2 if run.is_ours else 1)
         ):

@@ -1,5 +1,6 @@
 """The tables of the performance page. Each report yields its header, and then its rows."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Iterator
@@ -41,7 +42,7 @@ def label(run: Run) -> str:
     notes = [run.dtype, " x ".join(map(str, run.shape))]
     notes += [f"{run.batch} items"] * (run.batch > 1) + [run.routine] * (run.routine != "matmul")
     notes += [f"{name} transposed" for name in run.transposed]
-    notes += ["reproducible"] * run.reproducible
+    notes += [f"{run.storage} weights"] * bool(run.storage) + ["reproducible"] * run.reproducible
     return ", ".join(notes + ["16-bit sums"] * bool(run.accumulate))
 
 
@@ -196,6 +197,17 @@ def helping(profiler: Profiler) -> Rows:
         ]
 
 
+def narrow(profiler: Profiler) -> Rows:
+    """Weights of 1024 x 1024: overhead (counted), and GFLOPS on a unit or a core (modelled)."""
+    yield ["storage", "rows", "engine", "overhead", "on the unit", "on a core"]
+    for storage, m in itertools.product((None, "float16", "int8", "int4"), (1, 8, 64, 512)):
+        run = Run("unit", "float32", (m, 1024, 1024), storage=storage)
+        engine, unit = profiler.plan(replace(run, target="pysme")).backend, profiler.profile(run)
+        core = profiler.profile(replace(run, target="neon", shape=(min(m, 64), 256, 1024)))
+        speeds = (f"{x.gflops():.0f}" for x in (unit, core))
+        yield [storage or "plain float32", str(m), engine, _counted(unit)[0], *speeds]
+
+
 def predictions(profiler: Profiler) -> Rows:
     """The modelled times of the probes of `pysme check`, for pysme/_cli/predictions.csv."""
     yield ["subject", "engine", "dtype", "m", "n", "k", "modelled ns", "in the file"]
@@ -282,5 +294,6 @@ REPORTS: dict[str, Callable[[Profiler], Rows]] = {
     "threads": threads,
     "engines": choice,
     "helping": helping,
+    "narrow": narrow,
     "predictions": predictions,
 }

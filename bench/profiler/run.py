@@ -31,6 +31,8 @@ class Run:
     result: str | None = None
     accumulate: str | None = None
     reproducible: bool = False
+    #: If set, B is packed so beforehand.
+    storage: str | None = None
     threads: int = 1
     #: Whether each thread has a unit and an L2 to itself, or all have landed on one.
     apart: bool = False

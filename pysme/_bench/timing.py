@@ -65,7 +65,8 @@ def _check(case: Case, contest: Contest, name: str) -> float:
     start = time.perf_counter()
     result = eval(contest.statements[name], contest.names)
     seconds = time.perf_counter() - start
-    if name not in contest.shares and not (error := contest.error(result)) <= 1:
+    allowed = contest.slack.get(name, 1)
+    if name not in contest.shares and not (error := contest.error(result) / allowed) <= 1:
         raise WrongResultError(
             f"{name} is wrong on {case.dtype} {case.label}: {error:.3g} times the error allowed"
         )

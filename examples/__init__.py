@@ -1,0 +1,1 @@
+"""Whole programs. Each says at its top how to run it."""
