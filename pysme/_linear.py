@@ -49,20 +49,28 @@ def linear(
     ``activation`` is "relu", "gelu", "gelu_tanh" or "silu". The result has the dtype of ``x @ w``.
     ``out`` may be ``residual``. The other keywords mean what they do in ``matmul``.
 
-    >>> linear([1.0, 2.0], np.eye(2), [-3, 0], activation="relu", residual=[10, 10])
+    >>> linear([1.0, 2.0], [[1, 0], [0, 1]], [-3, 0], activation="relu", residual=[10, 10])
     array([10., 12.])
     """
     code = _activation(activation)
     if isinstance(w, Prepacked):
         if w._allows_f16_sums:
             raise ValueError("linear sums in float32: pack the matrix without accumulate=")
-        shape = w._stand_in.shape
+        matrix = w._stand_in
     else:
-        w = as_weights(w)
-        shape = w.shape
+        matrix = w = as_weights(w)
+    shape = matrix.shape
     if len(shape) != 2:
         raise ValueError(f"w must be a matrix, not an array of shape {shape}")
-    rows = x if isinstance(x, list | tuple | Prepacked) else as_array(x)
+    rows = x if isinstance(x, np.ndarray | list | tuple | Prepacked) else as_array(x)
+    if isinstance(rows, np.ndarray):
+        if rows.shape[-1:] != shape[:1]:
+            raise ValueError(
+                f"w must be (inputs, outputs), but is {shape} for an x of {rows.shape}"
+            )
+        # Otherwise a float32 residual would pass through 16 bits.
+        if dtype is None and rows.itemsize == 2 and getattr(out, "dtype", None) == np.float32:
+            dtype = np.result_type(matrix.dtype, np.float32)
     request = Request(rows, w, out, dtype, threads, None, reproducible, {})
     if request.why_numpy or not _loops.is_real_float(request.result_dtype):
         why = request.why_numpy or f"this result would be {request.result_dtype}"

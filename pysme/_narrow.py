@@ -75,7 +75,8 @@ def _codes(given: NDArray[Any], storage: str) -> NDArray[Any]:
 
 def _from_floats(w: NDArray[Any], storage: str, dtype: _loops.DType, group: int) -> _core.Panels:
     _loops.check_cast("b", w.dtype, dtype, "same_kind")
-    too_large = f"a weight is too large for {dtype if storage in _HALVES else storage}"
+    limit = storage if storage not in _HALVES else dtype if dtype.itemsize == 2 else "float32"
+    too_large = f"a weight is too large for {limit}"
     try:
         with np.errstate(over="raise"):
             values = converted(w, dtype)
@@ -90,6 +91,21 @@ def _from_floats(w: NDArray[Any], storage: str, dtype: _loops.DType, group: int)
         if storage in _HALVES:
             _check_finite("the matrix to be quantised", values, "float32")
         raise ValueError(too_large) from None
+
+
+def _check_values(
+    panels: _core.Panels,
+    shape: tuple[int, ...],
+    dtype: _loops.DType,
+    scales: NDArray[Any],
+    zero_points: NDArray[Any] | None,
+) -> None:
+    """Only large scales can make a weight overflow, so only then is each one looked at."""
+    most_code = 256 + (0 if zero_points is None else float(np.abs(zero_points).max(initial=0)))
+    if most_code * float(np.abs(scales).max(initial=0)) > float(np.finfo(np.float16).max):
+        values = np.empty(shape, dtype)
+        panels.unpack(values)
+        _check_finite("the product of the codes and the scales", values, dtype)
 
 
 def _numbers(storage: str, dtype: _loops.DType) -> tuple[int, int]:
@@ -130,6 +146,7 @@ def narrow(
             None if zero_points is None else _factors("zero_points", zero_points, shape, sums),
         )
         panels = _core.Panels(_codes(w, name), *_numbers(name, wanted), within_k, *factors)
+        _check_values(panels, w.shape, wanted, *factors)
     return Narrow(panels, wanted, name, size if name in _HALVES else None)
 
 

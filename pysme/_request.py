@@ -42,7 +42,9 @@ def _left_of_packed(given: Any, dtype: _loops.DType) -> NDArray[Any]:
         return np.asarray(a.tolist(), dtype).reshape(a.shape)
     elif np.can_cast(a.dtype, dtype, "same_kind"):
         return converted(a, dtype)
-    raise TypeError(f"a is {a.dtype} but the packed matrix is {dtype}: convert a, or pack again")
+    raise TypeError(
+        f"a is {a.dtype} but the packed matrix is {dtype}: convert a, or pack with dtype={a.dtype}"
+    )
 
 
 def _may_overlap(x: NDArray[Any], y: NDArray[Any]) -> bool:
@@ -148,7 +150,8 @@ class Request:
             is_own = loop is not None and loop[1] == own and not _loops.is_widened(loop)
             if loop is None or not is_own or (self._packed._allows_f16_sums and loop[2] != own):
                 raise TypeError(
-                    f"that dtype= is not a result that this packed {own} matrix can give"
+                    f"that dtype= is not a result that this packed {own} matrix can give: "
+                    "pass an out of that dtype instead"
                 )
             # An equal dtype needs no conversion, and a stand-in must not get one.
             return loop[0], own, loop[2]

@@ -13,6 +13,8 @@ class Case(NamedTuple):
     b: tuple
     #: What is done to the operands once they are filled.
     arrange: object = None
+    #: Whether it crosses blocks of k, and threads.
+    is_cut: bool = True
 
     @property
     def is_for_blas(self):
@@ -20,8 +22,8 @@ class Case(NamedTuple):
 
 
 ROUTES = {
-    "no product": Case("scale", (90, 0), (0, 140)),
-    "one call": Case("direct", (19, 21), (21, 31)),
+    "no product": Case("scale", (90, 0), (0, 140), is_cut=False),
+    "one call": Case("direct", (19, 21), (21, 31), is_cut=False),
     "vector times matrix": Case("gemv", (1, 75), (75, 301)),
     "matrix times vector": Case("gemv", (301, 75), (75, 1)),
     "stepped vector product": Case("gemv", (1, 75), (75, 602), lambda a, b: (a, b[:, ::2])),

@@ -48,7 +48,7 @@ def test_the_type_and_the_counts_of_cores_and_units_matter():
         assert plan((150, 150, 150), "D").threads == 2
     with machine(4, 1):
         assert plan((500, 500, 500), "d").backend == "sme2"
-    with machine(16, 1):
+    with machine(12, 1):
         assert [plan((500, 500, 500), x).backend for x in "fd"] == ["sme2", "neon"]
 
 

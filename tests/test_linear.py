@@ -93,6 +93,15 @@ def test_a_16_bit_result_is_rounded_once(backend):
         assert_equal(got, np.full((1, 20), 1.25, np.float16))
 
 
+def test_a_float32_out_keeps_a_float32_residual_whole():
+    x, stream = np.ones((1, 1), np.float16), np.float32([[4097.25]])
+    assert pysme.linear(x, x, residual=stream, out=stream) == 4098.25
+
+
+def test_a_subclass_gets_its_own_kind_of_result():
+    assert type(pysme.linear(np.ma.ones((2, 2)), np.eye(2))) is np.ma.MaskedArray
+
+
 def activated(values, activation):
     """Each value goes in as a bias, so that no product can spoil an infinity."""
     nothing = np.zeros((1, len(values)), values.dtype)
@@ -180,7 +189,7 @@ X, W = np.ones((2, 3), np.float32), np.ones((3, 4), np.float32)
         ((X, W, np.ones(4) * 1j), {}, TypeError, "Cannot cast bias"),
         ((X, W), {"residual": X}, ValueError, r"residual has shape \(2, 3\), but needs \(2, 4\)"),
         ((X, W[None]), {}, ValueError, "w must be a matrix"),
-        ((X, W.T), {}, ValueError, "mismatch in its core dimension"),
+        ((X, W.T), {}, ValueError, r"w must be \(inputs, outputs\)"),
         ((X.astype(int), W.astype(int)), {"out": None}, TypeError, "real floats"),
         ((X * 1j, W), {"out": None}, TypeError, "real floats"),
     ],

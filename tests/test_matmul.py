@@ -2,6 +2,7 @@
 
 import array
 import copy
+import dataclasses
 import doctest
 import inspect
 import itertools
@@ -338,7 +339,7 @@ def test_explain_needs_no_memory_for_a_result_or_a_copy():
     assert pysme.explain(vast, vast[:, 1:]).route == pysme.explain(rows, vast).route == "packed"
 
 
-@pytest.mark.parametrize("dtypes", ["fd", "bf", ("d", ">d")])
+@pytest.mark.parametrize("dtypes", ["fd", "hf", ("d", ">d")])
 def test_explain_plans_for_the_copies_that_a_call_would_make(dtypes):
     for a, b in itertools.product([(9, 300), (3, 9, 300)], [(300, 400), (300,)]):
         given = [
@@ -346,7 +347,8 @@ def test_explain_plans_for_the_copies_that_a_call_would_make(dtypes):
         ]
         result = np.result_type(*given)
         copies = [x if x.dtype == result else x.astype(result) for x in given]
-        assert pysme.explain(*given) == pysme.explain(*copies)
+        found = pysme.explain(*given)
+        assert found.copies and dataclasses.replace(found, copies=()) == pysme.explain(*copies)
 
 
 def test_scratch_is_bounded(backend):

@@ -14,6 +14,7 @@ from support import (
     configured,
     exact,
     normal,
+    small_blocks,
     whole_numbers,
 )
 
@@ -113,6 +114,17 @@ def test_a_layer_of_a_model(backend, rng, storage):
 
 
 @pytest.mark.parametrize("storage", STORAGES)
+def test_a_row_keeps_its_bits_where_k_is_too_long_for_one_chain(backend, rng, storage):
+    x, w = normal(rng, (35, 301), np.float32), normal(rng, (301, 70), np.float32)
+    with small_blocks():
+        packed = pysme.pack(w, storage=storage)
+        whole = x @ packed
+        np.testing.assert_allclose(whole, x @ np.asarray(packed, float), atol=1e-4)
+        for m in ROWS:
+            assert_equal(x[:m] @ packed, whole[:m])
+
+
+@pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("shape", [(0, 5), (5, 0), (1, 1), (2100, 3)])
 def test_odd_shapes(backend, storage, shape):
     packed = pickle.loads(pickle.dumps(pysme.pack(np.ones(shape, "f"), storage=storage)))
@@ -203,7 +215,7 @@ SCALES = np.ones((2, 3))
     [
         (ONES * [1, np.nan, 1], {}, ValueError, r"holds nan at \(0, 1\)"),
         (ONES * np.inf, {"storage": "int8"}, ValueError, "holds inf"),
-        (ONES * np.float64(1e300), {}, ValueError, "too large"),
+        (ONES * np.float64(1e300), {}, ValueError, "too large for float32"),
         (ONES * 70000, {"storage": "float16"}, ValueError, "too large for float16"),
         (ONES, {"storage": "int3"}, ValueError, "storage must be one of"),
         (ONES, {"storage": None, "group_size": 8}, ValueError, "need storage="),
@@ -217,6 +229,7 @@ SCALES = np.ones((2, 3))
         (CODES * 16, {"scales": SCALES}, ValueError, "go from 0 to 16"),
         (CODES * [-1, 0, 8], {"scales": SCALES}, ValueError, "go from -1 to 8"),
         (CODES, {"scales": SCALES.T}, ValueError, r"shape \(3, 2\), but needs \(2, 3\)"),
+        (CODES * 7, {"scales": 1e4, "dtype": "e"}, ValueError, "no finite float16"),
         (CODES, {"scales": SCALES[0]}, ValueError, "Check group_size"),
         (CODES, {"scales": SCALES * 1e300}, ValueError, "no finite float32"),
         (CODES, {"scales": SCALES, "zero_points": [1, 2]}, ValueError, "zero_points has shape"),

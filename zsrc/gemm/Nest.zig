@@ -86,7 +86,7 @@ fn chooseAccess(nest: *Nest, p: *const Problem) void {
     const d = &p.kernel.descriptor;
     nest.a.staged = staging.orderIfNeeded(p.kernel, p.a, p.m, p.k);
     if (p.narrow()) |w| {
-        nest.widens_in_registers = d.narrow_block != null and p.m <= p.tuning.narrow_rows;
+        nest.widens_in_registers = d.narrow_block != null and p.reproducible and p.m <= p.tuning.narrow_rows;
         if (d.pack_narrow == null or (d.on_matrix_unit and !w.suits_unit)) nest.b.staged = .by_rows;
     } else if (p.prepacked != null) nest.b.state = .@"packed" else nest.b.staged = staging.orderIfNeeded(p.kernel, p.b, p.k, p.n);
     if (nest.entry != .block or nest.widens_in_registers) {
@@ -143,6 +143,8 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     else
         blocking.forCore(t, shape, .{ .a_in_place = !nest.a.copies(), .prefetches_b = nest.b.prefetched and (p.prepacked == null or p.m <= t.thin_side) });
     nest.blocks = blocking.bounded(t, shape, wanted);
+    // Too long for one chain, narrow weights are cut at the same depths whatever the rows.
+    if (p.narrow() != null and !p.reproducible) nest.blocks = blocking.withDepth(t, shape, nest.blocks, matrix.roundUp(@min(t.piece_depth, t.most_depth), kernel.Narrow.depth_multiple));
     if (p.panels()) |panels| {
         // A core streams the panels past a single row, and prefetches them itself.
         const streams = p.m == 1 and !p.kernel.onUnit();

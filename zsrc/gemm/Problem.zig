@@ -59,12 +59,12 @@ mirrors: bool = false,
 /// Each sum must be one chain in the order of k. It is never set for integers, which need no order.
 reproducible: bool = false,
 
-pub fn panels(p: *const Problem) ?*const Panels {
+pub inline fn panels(p: *const Problem) ?*const Panels {
     const b = p.prepacked orelse return null;
     return if (b.* == .panels) &b.panels else null;
 }
 
-pub fn narrow(p: *const Problem) ?*const contract.Narrow {
+pub inline fn narrow(p: *const Problem) ?*const contract.Narrow {
     const b = p.prepacked orelse return null;
     return if (b.* == .narrow) &b.narrow else null;
 }
@@ -98,7 +98,7 @@ pub fn items(p: *const Problem) i64 {
     return count;
 }
 
-pub fn isStack(p: *const Problem) bool {
+pub inline fn isStack(p: *const Problem) bool {
     return p.batch > 1 or p.outer.len > 0;
 }
 
@@ -107,7 +107,7 @@ pub fn hasNoProduct(p: *const Problem) bool {
 }
 
 /// No structure, no conjugation, and B as the caller holds it.
-pub fn isPlain(p: *const Problem) bool {
+pub inline fn isPlain(p: *const Problem) bool {
     return p.a.structure == .general and p.b.structure == .general and p.c.structure == .general and
         !p.a.conjugate and !p.b.conjugate and p.prepacked == null;
 }
@@ -119,7 +119,7 @@ pub fn isGram(p: *const Problem) bool {
 }
 
 /// Whether a kernel can keep its sums in C itself, and apply both factors on the way.
-pub fn cHoldsSums(p: *const Problem) bool {
+pub inline fn cHoldsSums(p: *const Problem) bool {
     if (p.layer) |layer| if (layer.residual_offset == 0) return false;
     return p.c.type == p.kernel.descriptor.sum_type and (p.n == 1 or p.c.isRowMajor()) and p.alpha[1] == 0 and p.beta[1] == 0;
 }
@@ -130,17 +130,17 @@ pub fn hasNoFactors(p: *const Problem) bool {
 }
 
 /// Whether a kernel may sum in an order of its own. A packed matrix's rows keep their bits in any batch.
-pub fn mayReorder(p: *const Problem) bool {
+pub inline fn mayReorder(p: *const Problem) bool {
     return !p.reproducible and p.prepacked == null;
 }
 
 /// The same for a block. Its order may depend on its size, so it must be one that threads never cut.
-pub fn maySpread(p: *const Problem) bool {
+pub inline fn maySpread(p: *const Problem) bool {
     return p.m <= p.kernel.descriptor.mr and p.n <= p.kernel.descriptor.nr and p.mayReorder();
 }
 
 /// Swapping complex factors swaps the two terms of each imaginary part, and so changes its rounding.
-pub fn mayTranspose(p: *const Problem) bool {
+pub inline fn mayTranspose(p: *const Problem) bool {
     return !p.reproducible or !p.a.type.isComplex();
 }
 
