@@ -56,28 +56,38 @@ def test_the_type_and_the_counts_of_cores_and_units_matter():
 def test_cores_help_only_where_they_give_the_same_bits_and_enough_speed():
     large = (3000, 3000, 1000)
     with machine(10, 2):
-        assert plan(large, "b").threads == plan(large, "d", reproducible=True).threads == 10
-        assert plan(large, "d").threads == plan(large, "f", reproducible=True).threads == 2
+        assert {plan(large, x, reproducible=True).threads for x in "bfd"} == {10}
+        assert plan(large, "d").threads == plan(large, "f").threads == 2
+        assert plan(large, "f", reproducible=True, threads=4).threads == 2
         assert plan((500, 500, 1000), "b").threads == plan(large, "b", threads=2).threads == 2
+
+
+HELPING = {
+    **dict.fromkeys(("helping_outputs", "helping_depth", "helping_percent", "core_multiply_ps"), 1),
+    "unit_outer_ps": 10**5,
+}
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float32, np.complex128])
 def test_units_and_cores_share_one_product(rng, dtype):
     fill = whole_numbers if np.dtype(dtype).kind in "iu" else normal
     a, b = fill(rng, (2, 150, 70), dtype), fill(rng, (2, 70, 300), dtype)
-    helping = {
-        "helping_outputs": 1,
-        "helping_depth": 1,
-        "helping_percent": 1,
-        "core_multiply_ps": 1,
-    }
-    with machine(9, 1, **SMALL_TUNING, **helping, unit_outer_ps=10**5):
+    with machine(9, 1, **SMALL_TUNING, **HELPING):
         assert pysme.explain(a, b, reproducible=True).threads > 1
         alone = pysme.matmul(a, b, threads=1, reproducible=True)
         for _ in range(3):
             assert_equal(pysme.matmul(a, b, reproducible=True), alone)
     if fill is whole_numbers:
         assert_equal(alone, exact(a, b))
+
+
+def test_units_and_cores_share_one_layer_of_narrow_weights(rng):
+    x, w, bias = (normal(rng, x, np.float32) for x in ((150, 70), (70, 300), 300))
+    packed = pysme.pack(w, storage="int4")
+    with machine(9, 1, **SMALL_TUNING, **HELPING):
+        assert pysme.explain(x, packed).threads > 1
+        alone = pysme.linear(x, packed, bias, activation="gelu", threads=1)
+        assert_equal(pysme.linear(x, packed, bias, activation="gelu"), alone)
 
 
 def test_the_check_gives_each_measurement_beside_its_prediction():

@@ -55,7 +55,7 @@ cluster_bytes_a_ns: i64 = 146,
 cluster_l2_bytes: i64,
 /// Cores join the units if they add this much speed, to a result that is this large and deep.
 /// Below that, the small tasks that they need cost the units more packing than they bring.
-helping_percent: i64 = 30,
+helping_percent: i64 = 20,
 helping_outputs: i64 = 1 << 23,
 helping_depth: i64 = 256,
 

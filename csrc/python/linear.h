@@ -31,7 +31,7 @@ struct PlainLinear : PlainCall {
         own.residual = as_array(value);
         const int last = PyArray_NDIM(a) - 1;
         return is_plain(value) && PyArray_TYPE(own.residual) == result_dtype->type_num &&
-               last >= 0 && PyArray_NDIM(own.residual) == last + 1 &&
+               PyArray_NDIM(own.residual) == last + 1 &&
                PyArray_DIM(own.residual, last) == PyArray_DIM(b, 1) &&
                PyArray_CompareLists(PyArray_DIMS(own.residual), PyArray_DIMS(a), last);
     }
@@ -39,6 +39,8 @@ struct PlainLinear : PlainCall {
     bool parse(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
         if (count < 2 || count > 3 || !take_operands(arguments) || PyArray_NDIM(b) != 2 ||
             !is_real_float(pysme_type(result_type)) || (count == 3 && !take_bias(arguments[2])))
+            return false;
+        if (PyArray_NDIM(a) == 0 || PyArray_DIM(a, PyArray_NDIM(a) - 1) != PyArray_DIM(b, 0))
             return false;
         for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
             PyObject *name = PyTuple_GET_ITEM(keywords, i), *value = arguments[count + i];
