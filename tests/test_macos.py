@@ -90,7 +90,9 @@ def test_the_module_has_no_static_destructors(tmp_path):
         mock.patch.dict("os.environ"),
     ):
         module = runpy.run_path(str(ROOT / "setup.py"))["core"]
-    folders = [*module.include_dirs, sysconfig.get_path("include")]
+    # This NumPy may have been configured for Linux, and then asks for a header that macOS lacks.
+    (tmp_path / "endian.h").write_text("#include <machine/endian.h>\n")
+    folders = [tmp_path, *module.include_dirs, sysconfig.get_path("include")]
     flags = [*module.extra_compile_args, *(f"-I{x}" for x in folders), "-w"]
     found = undefined_symbols(tmp_path, *module.sources, flags)
     assert "_pysme_gemm" in found and not found & {"___dso_handle", "___cxa_atexit", "__tlv_atexit"}

@@ -92,7 +92,7 @@ def test_the_model_meets_published_speeds_that_it_was_not_fitted_to(profile):
     quick = [
         x
         for x in held_out
-        if x.run.outer_products_needed < 1e6 and math.prod(x.run.shape[1:]) < 1e7
+        if x.run.outer_products_needed < 2e6 and math.prod(x.run.shape[1:]) < 2e7
     ]
     errors = [abs(x.error(profile(x.run), model.FITTED)) for x in quick]
     assert len(errors) > 15 and statistics.median(errors) < 0.15 and max(errors) < 0.5

@@ -58,7 +58,7 @@ const Entry = struct {
     }
 };
 
-fn compute(comptime routine: validate.Routine, given: ?*const Product, axes: []Axis, options: ?*const api.Options, reproducible: ?bool) Error!void {
+inline fn compute(comptime routine: validate.Routine, given: ?*const Product, axes: []Axis, options: ?*const api.Options, reproducible: ?bool) Error!void {
     var entry: Entry = undefined;
     try entry.begin(options, reproducible);
     defer entry.end();
@@ -83,6 +83,10 @@ noinline fn computeAny(comptime routine: validate.Routine, entry: *Entry, given:
     };
 }
 
+fn unlessNegative(flag: i8) ?bool {
+    return if (flag < 0) null else flag != 0;
+}
+
 pub export fn pysme_gemm(product: ?*const Product, options: ?*const api.Options) Status {
     return status(compute(.gemm, product, &.{}, options, null));
 }
@@ -91,8 +95,8 @@ export fn pysme_gemm_reproducible(product: ?*const Product, options: ?*const api
     return status(compute(.gemm, product, &.{}, options, true));
 }
 
-export fn _pysme_gemm_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: bool) Status {
-    return status(compute(.gemm, product, axes[0..count], options, reproducible));
+export fn _pysme_gemm_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: i8) Status {
+    return status(compute(.gemm, product, axes[0..count], options, unlessNegative(reproducible)));
 }
 
 fn linear(given: ?*const Product, given_layer: ?*const api.Layer, axes: []Axis, options: ?*const api.Options, reproducible: ?bool) Error!void {
@@ -113,8 +117,8 @@ export fn pysme_linear(product: ?*const Product, layer: ?*const api.Layer, optio
     return status(linear(product, layer, &.{}, options, null));
 }
 
-export fn _pysme_linear_stack(product: ?*const Product, layer: ?*const api.Layer, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: bool) Status {
-    return status(linear(product, layer, axes[0..count], options, reproducible));
+export fn _pysme_linear_stack(product: ?*const Product, layer: ?*const api.Layer, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: i8) Status {
+    return status(linear(product, layer, axes[0..count], options, unlessNegative(reproducible)));
 }
 
 pub export fn pysme_rank2k(product: ?*const Product, options: ?*const api.Options) Status {
@@ -190,8 +194,8 @@ export fn pysme_explain(product: ?*const Product, options: ?*const api.Options, 
     return status(explain(product, &.{}, options, null, result));
 }
 
-export fn _pysme_explain_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: bool, result: ?*api.Plan) Status {
-    return status(explain(product, axes[0..count], options, reproducible, result));
+export fn _pysme_explain_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: i8, result: ?*api.Plan) Status {
+    return status(explain(product, axes[0..count], options, unlessNegative(reproducible), result));
 }
 
 fn pack(given: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, options: ?*const api.Options, result: ?**Packed) Error!void {

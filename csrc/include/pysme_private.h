@@ -16,13 +16,13 @@ typedef struct {
 
 // pysme_gemm, pysme_linear and pysme_explain for a product with a `batch` of 1, repeated along
 // `count` axes. The strides must keep every item aligned and in bounds. The axes are left in
-// disorder.
+// disorder. A negative `reproducible` stands for the process's setting.
 pysme_status _pysme_gemm_stack(const pysme_product *, _pysme_axis *, size_t count,
-                               const pysme_options *, bool reproducible);
+                               const pysme_options *, int8_t reproducible);
 pysme_status _pysme_linear_stack(const pysme_product *, const pysme_layer *, _pysme_axis *,
-                                 size_t count, const pysme_options *, bool reproducible);
+                                 size_t count, const pysme_options *, int8_t reproducible);
 pysme_status _pysme_explain_stack(const pysme_product *, _pysme_axis *, size_t count,
-                                  const pysme_options *, bool reproducible, pysme_plan *);
+                                  const pysme_options *, int8_t reproducible, pysme_plan *);
 // pysme_gemm, but it leaves the flags of overflow, underflow and invalid operations raised.
 pysme_status _pysme_gemm_raising(const pysme_product *);
 // pysme_pack, but it can be cancelled.

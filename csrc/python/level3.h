@@ -144,7 +144,9 @@ class Call {
     int input_count = 0;
 
     // The routine's own type, since NumPy converts nothing to a dtype that equals its own.
-    Matrix matrix(py::handle array) const { return {as_array(array), *kernel_type(type_number)}; }
+    Matrix matrix(py::handle array) const {
+        return {as_array(array), uint8_t(*kernel_type(type_number))};
+    }
 
     py::object convert(const char *name, py::handle value, int requirements, bool writes) const {
         if (value.is_none())

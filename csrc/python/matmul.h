@@ -54,7 +54,7 @@ struct Matmul {
     int64_t threads = 0;
     const pysme_packed *packed_b = nullptr;
     bool allow_f16_sums = false;
-    bool reproducible = pysme_get_reproducible();
+    int8_t reproducible = -1; // as the process has it
     const Layer *layer = nullptr;
 
     // A new reference to the result, or null with an exception set.

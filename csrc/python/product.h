@@ -116,7 +116,7 @@ class Product {
 
     bool is_empty() const { return items == 0 || product.m == 0 || product.n == 0; }
 
-    bool multiply(const pysme_layer *layer, int64_t threads, bool reproducible) {
+    bool multiply(const pysme_layer *layer, int64_t threads, int8_t reproducible) {
         if (is_empty()) return true;
         count_call();
         return run(work_of(product) * items, threads, [&](const pysme_options *options) {
@@ -127,7 +127,7 @@ class Product {
         });
     }
 
-    pysme_status explain(int64_t threads, bool reproducible, pysme_plan *plan) {
+    pysme_status explain(int64_t threads, int8_t reproducible, pysme_plan *plan) {
         const pysme_options options = {threads, nullptr, nullptr};
         return _pysme_explain_stack(&product, axes, axis_count, &options, reproducible, plan);
     }

@@ -53,8 +53,9 @@ widens_in_registers: bool = false,
 sums_in_scratch: bool,
 workspace: Workspace = .{},
 
-/// For loops over `depth` steps of k: all of them, or one piece.
-pub fn make(p: *const Problem, entry: Entry, depth: i64) Nest {
+/// `whole_depth` is more than k if the problem is a piece of a longer one.
+pub fn make(p: *const Problem, entry: Entry, whole_depth: i64) Nest {
+    const depth = p.k;
     // A unit, and a gemv by rows, save a pass over the sums by continuing them. A core's tile does
     // not, and rounds better without.
     const continues = (entry == .gemv_by_rows or (entry == .block and p.kernel.onUnit())) and depth <= p.tuning.chain_depth;
@@ -66,7 +67,7 @@ pub fn make(p: *const Problem, entry: Entry, depth: i64) Nest {
         .sums_in_scratch = !(p.cHoldsSums() and takes_factors),
     };
     const shape: blocking.Shape = .of(&p.kernel.descriptor, p.m, p.n, depth);
-    nest.chooseAccess(p);
+    nest.chooseAccess(p, whole_depth);
     nest.chooseBlocks(p, shape);
     // A chain must be whole before a factor touches it.
     if (p.reproducible and nest.blocks.kc < depth and !p.hasNoFactors()) nest.sums_in_scratch = true;
@@ -82,7 +83,7 @@ pub fn make(p: *const Problem, entry: Entry, depth: i64) Nest {
     return nest;
 }
 
-fn chooseAccess(nest: *Nest, p: *const Problem) void {
+fn chooseAccess(nest: *Nest, p: *const Problem, whole_depth: i64) void {
     const d = &p.kernel.descriptor;
     nest.a.staged = staging.orderIfNeeded(p.kernel, p.a, p.m, p.k);
     if (p.narrow()) |w| {
@@ -95,16 +96,17 @@ fn chooseAccess(nest: *Nest, p: *const Problem) void {
         if (d.gemv_takes_any_strides and p.b.type == d.b_type) nest.b.staged = null;
         return;
     }
-    if (d.a_in_place and nest.readsAInPlace(p)) nest.a.state = .in_place;
+    // Even the last piece must end on a whole group.
+    if (d.a_in_place and whole_depth & (d.kr - 1) == 0 and nest.readsAInPlace(p)) nest.a.state = .in_place;
     if (d.b_in_place and p.prepacked == null and nest.readsBInPlace(p)) nest.b.state = .in_place;
-    const b_is_far = p.k *| p.n *| d.packedElementBytes(.b) > p.tuning.far_b_bytes;
+    const b_is_far = whole_depth *| p.n *| d.packedElementBytes(.b) > p.tuning.far_b_bytes;
     nest.b.prefetched = p.b.structure == .general and (d.on_matrix_unit or (b_is_far and p.m <= p.tuning.few_rows));
 }
 
 fn readsAInPlace(nest: *const Nest, p: *const Problem) bool {
     const d = &p.kernel.descriptor;
     const t = p.tuning;
-    if ((p.a.conjugate and nest.a.staged == null) or p.k & (d.kr - 1) != 0) return false;
+    if (p.a.conjugate and nest.a.staged == null) return false;
     if (p.n > t.a_in_place_tiles * d.nr) return false;
     const by_rows = if (nest.a.staged) |order| order == .by_rows else p.a.isRowMajor();
     return by_rows or (d.b_in_place and (p.n <= t.thin_side or p.m *| p.k *| p.a.type.bytes() <= t.small_a_bytes));

@@ -39,10 +39,7 @@ pub fn of(p: *const Problem, entry: Nest.Entry) ?Split {
     var split: Split = .{ .pieces = @divCeil(p.k, piece_depth), .piece_depth = piece_depth, .nest = undefined };
     // A unit takes many pieces in one call, to save switching modes.
     var first: Range = .{ .end = if (p.kernel.onUnit()) split.pieces else 1 };
-    var piece = split.takePieces(p, &first, 0).?;
-    // How the operands are read depends on their whole size, and must suit the last piece too.
-    piece.k = p.k;
-    split.nest = .make(&piece, entry, piece_depth);
+    split.nest = .make(&split.takePieces(p, &first, 0).?, entry, p.k);
     return split;
 }
 
