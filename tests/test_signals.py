@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from routes import ROUTES, operands
-from support import EMULATED, ROOT, run_python, small_blocks
+from support import EMULATED, ON_THE_UNIT, ROOT, run_python, small_blocks, tuning
 
 import pysme
 from pysme._cli import probe
@@ -23,7 +23,8 @@ def test_signals_during_a_kernel_change_nothing():
 )
 def test_no_thread_takes_a_signal_in_streaming_mode():
     prefix = ROOT / ("build/arm64" if EMULATED else "zig-out")
-    run_python(f"""
+    run_python(
+        f"""
         import ctypes, signal, sys, numpy as np
         sys.path[:0] = {sys.path!r}
         import pysme, routes, support
@@ -53,7 +54,9 @@ def test_no_thread_takes_a_signal_in_streaming_mode():
         assert count("handled_while_streaming") == 0
         witness.stream_until_interrupted()
         signal.setitimer(signal.ITIMER_REAL, 0)
-    """)
+    """,
+        _PYSME_TUNING=tuning(**ON_THE_UNIT),
+    )
 
 
 @pytest.mark.brief
