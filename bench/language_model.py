@@ -1,6 +1,7 @@
 """Tokens a second, memory and perplexity of examples/language_model.py, beside its peers.
 
 PyTorch runs the reference implementation, whose greedy tokens ours must match in float32.
+In reproducible mode, our logits must be the same alone as in a batch.
 llama.cpp joins if its programs are on PATH.
 
 pip install '.[example,torch]' transformers gguf && python -m bench.language_model
@@ -45,6 +46,34 @@ class NumpyModel(Model):
         if "activation" in options:
             y /= 1 + np.exp(-y)
         return np.add(y, options["residual"], out=options["out"]) if "out" in options else y
+
+
+class BatchedModel(Model):
+    """Does every product in a batch, between other rows and other matrices."""
+
+    @staticmethod
+    def matmul(a: Any, b: Any, *_: Any, **__: Any) -> Any:
+        return pysme.matmul(np.stack([-a, a, a + 1]), np.stack([b + 1, b, -b]))[1]
+
+    @staticmethod
+    def linear(x: Any, w: Any, *_: Any, **options: Any) -> Any:
+        rows = ((37, 11), (0, 0))
+        out = options.pop("out", None)
+        if "residual" in options:
+            options["residual"] = np.pad(options["residual"], rows)
+        y = pysme.linear(np.pad(x, rows, "wrap"), w, **options)[37:-11]
+        return np.positive(y, out=out)
+
+
+def check_batches(model: Model, prompt: list[int]) -> None:
+    batched = BatchedModel.__new__(BatchedModel)
+    vars(batched).update(vars(model))
+    before = pysme.get_reproducible()
+    pysme.set_reproducible(True)
+    for tokens in (prompt[:1], prompt):
+        if model.logits(tokens).tobytes() != batched.logits(tokens).tobytes():
+            raise SystemExit("A prompt's logits depend on its batch.")
+    pysme.set_reproducible(before)
 
 
 def perplexity(logits: Array, tokens: list[int]) -> str:
@@ -152,6 +181,7 @@ def rows(threads: list[int]) -> Iterator[list[str]]:
             question = language_model.asking(QUESTION)
             if list(itertools.islice(model.greedy(question), GENERATED)) != generate(question):
                 raise SystemExit("The greedy tokens are not those of the reference.")
+        check_batches(model, text[:GENERATED])
         yield row_of(f"pysme {storage}", model, text, threads)
         if storage in GGUF_TYPES and shutil.which("llama-bench"):
             yield llama_row(reference, storage, text, threads)

@@ -6,6 +6,9 @@ from support import whole_numbers
 
 import pysme
 
+#: Over two tiles, which are wider with longer vectors.
+GRAM_ROWS = max(135, 2 * pysme.info()["svl_bits"] // 8 + 7)
+
 
 class Case(NamedTuple):
     route: str
@@ -31,7 +34,7 @@ ROUTES = {
     "few rows": Case("thin", (5, 75), (75, 301)),
     "few columns": Case("thin", (301, 75), (75, 5)),
     "long k": Case("split_k", (17, 403), (403, 19)),
-    "gram": Case("syrk", (135, 37), (0, 0), lambda a, _: (a, a.T)),
+    "gram": Case("syrk", (GRAM_ROWS, 37), (0, 0), lambda a, _: (a, a.T)),
     "blocks": Case("packed", (83, 37), (37, 131)),
     "packed": Case("packed", (83, 37), (37, 131), lambda a, b: (a, pysme.pack(b))),
     "stack": Case("stack", (7, 17, 37), (7, 37, 19)),

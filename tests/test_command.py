@@ -51,7 +51,8 @@ def test_check_says_what_to_set():
 
 
 def test_rosetta_gets_a_hint(monkeypatch):
-    translated = {**json.loads(_core.describe()), "features": ["avx2", "rosetta"]}
+    translated = json.loads(_core.describe())
+    translated |= {"features": ["avx2", "rosetta"], "backend": "portable"}
     monkeypatch.setattr(_core, "describe", lambda: json.dumps(translated))
     monkeypatch.setattr(info, "cpu_name", lambda: "Apple M4")
     assert pysme.info()["unavailable"]["sme2"] == ["an arm64 Python"]

@@ -5,7 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import KERNEL_DTYPES, ROOT, Placed, assert_equal, configured, exact, whole_numbers
+from support import (
+    BLAS_DTYPES,
+    FLOAT_DTYPES,
+    KERNEL_DTYPES,
+    ROOT,
+    Placed,
+    assert_equal,
+    configured,
+    exact,
+    normal,
+    whole_numbers,
+)
 
 import pysme
 
@@ -29,14 +40,24 @@ def test_odd_shapes(backend, shape):
     assert_equal(np.ones((2, shape[0])) @ packed, np.full((2, shape[1]), float(shape[0])))
 
 
-def test_it_keeps_no_second_copy():
-    b = np.ones((512, 512), np.float32)
+@pytest.mark.parametrize("dtype", FLOAT_DTYPES)
+@pytest.mark.parametrize("k", [100, 200])
+def test_a_row_has_the_same_bits_in_any_batch(backend, blocks, rng, dtype, k):
+    x, packed = normal(rng, (70, k), dtype), pysme.pack(normal(rng, (k, 300), dtype))
+    whole = x @ packed
+    for rows in (1, 2, 17):
+        assert (x[5 : 5 + rows] @ packed).tobytes() == whole[5 : 5 + rows].tobytes()
+
+
+@pytest.mark.parametrize("dtype", BLAS_DTYPES)
+def test_it_keeps_no_second_copy(dtype):
+    b = np.ones((512, 512), dtype)
     packed, original = pysme.pack(b), weakref.ref(b)
     assert packed.nbytes < 1.1 * b.nbytes
     b[...] = 0
     del b
     assert original() is None
-    assert (np.ones(512, np.float32) @ packed == 512).all()
+    assert (np.ones(512, dtype) @ packed == 512).all()
 
 
 def test_it_is_immutable_and_shareable(rng):

@@ -52,6 +52,8 @@ def test_no_thread_takes_a_signal_in_streaming_mode():
         while count("handled") < 200:
             assert [call().tobytes() for call in calls] == quiet
         assert count("handled_while_streaming") == 0
+        # Saving a large ZA for each signal can take longer than a millisecond.
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
         witness.stream_until_interrupted()
         signal.setitimer(signal.ITIMER_REAL, 0)
     """,

@@ -63,7 +63,7 @@ fn takePacked(p: *Problem, call: *Call, given: *const Packed) (Error || Packed.E
     if (b.k != p.k or b.n != p.n) return error.BadSize;
     if (p.a.type.withSign() != b.type.withSign()) return error.BadType;
     p.b.type = b.type;
-    p.prepacked = &b.form;
+    if (b.form == .plain) p.b = b.form.plain else p.prepacked = &b.form;
     if (b.form == .panels) p.kernel = b.form.panels.kernel else {
         p.kernel = try call.machine.kernel(b.type.widened(), b.type.widened(), sumsFor(p.reproducible, false));
         p.widens = b.type.isHalf();

@@ -143,7 +143,7 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     else if ((streams_a or streams_b) and @max(p.m, p.n) *| p.k *| shape.a_bytes > t.stream_bytes)
         blocking.forStreaming(t, shape)
     else
-        blocking.forCore(t, shape, .{ .a_in_place = !nest.a.copies(), .prefetches_b = nest.b.prefetched and (p.prepacked == null or p.m <= t.thin_side) });
+        blocking.forCore(t, shape, .{ .a_in_place = !nest.a.copies(), .prefetches_b = nest.b.prefetched and (p.narrow() == null or p.m <= t.thin_side) });
     nest.blocks = blocking.bounded(t, shape, wanted);
     // Too long for one chain, narrow weights are cut at the same depths whatever the rows.
     if (p.narrow() != null and !p.reproducible) nest.blocks = blocking.withDepth(t, shape, nest.blocks, matrix.roundUp(@min(t.piece_depth, t.most_depth), kernel.Narrow.depth_multiple));

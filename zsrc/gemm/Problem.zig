@@ -8,8 +8,8 @@ const Matrix = matrix.Matrix;
 const Range = matrix.Range;
 const assert = std.debug.assert;
 
-/// B, packed ahead of time.
-pub const Prepacked = union(enum) { panels: Panels, narrow: contract.Narrow };
+/// B, packed ahead of time. A plain copy becomes the problem's own `b`.
+pub const Prepacked = union(enum) { panels: Panels, narrow: contract.Narrow, plain: Matrix };
 
 /// For each chunk of `kc` rows, the panels of all the columns. Only their own kernel can read them.
 pub const Panels = struct {

@@ -51,6 +51,8 @@ pub fn create(call: *Call, kernel: *const Kernel, b: Matrix, k: i64, n: i64) Err
         return createNarrow(call, .{ .k = k, .n = n, .b = b, .storage = if (b.type == .f16) .f16 else .bf16, .type = b.type, .group_size = @max(k, 1) });
 
     try checkSize(k, n);
+    // The same goes for complex panels, which hold i b beside each row b.
+    if (b.type.isComplex() and k <= call.tuning().chain_depth) return createPlain(call, kernel, b, k, n);
     const side = call.tuning().prepacked_side;
     const blocks = blocking.forPacking(call.tuning(), d, side, @max(n, side), @max(k, 1));
     const kc = blocks.kc;
@@ -77,8 +79,27 @@ pub fn create(call: *Call, kernel: *const Kernel, b: Matrix, k: i64, n: i64) Err
     return place(memory, b.type, k, n, .{ .panels = panels });
 }
 
+fn createPlain(call: *Call, kernel: *const Kernel, b: Matrix, k: i64, n: i64) Error!*Packed {
+    var copy: Matrix = .dense(0, b.type, k, n);
+    const memory: scratch.Kept = try .allocate(header_bytes + @as(usize, @intCast(copy.batch_stride)));
+    errdefer memory.free();
+    copy.data = @intFromPtr(memory.bytes.ptr) + header_bytes;
+    copy.batch_stride = 0;
+    const copier: staging.Copier = .{ .kernel = kernel.core, .tuning = call.tuning() };
+    var rows_left: Range = .{ .end = k };
+    while (rows_left.take(@divCeil(call.tuning().block_outputs, @max(n, 1)))) |rows| {
+        copier.copy(rows.len(), n, b.at(rows.start, 0), copy.at(rows.start, 0));
+        try call.poll(0);
+    }
+    return place(memory, b.type, k, n, .{ .plain = copy });
+}
+
 pub fn unpack(self: *const Packed, machine: *const Machine, to: Matrix) Error!void {
     if (self.form == .narrow) return narrow.unpack(machine, &self.form.narrow, self.k, self.n, to);
+    if (self.form == .plain) {
+        const copier: staging.Copier = .{ .kernel = (machine.kernel(self.type, self.type, .usual) catch unreachable).core, .tuning = &machine.tuning };
+        return copier.copy(self.k, self.n, self.form.plain, to);
+    }
     const panels = &self.form.panels;
     var depth_left: Range = .{ .end = self.k };
     while (depth_left.take(panels.kc)) |depth| {
@@ -88,7 +109,7 @@ pub fn unpack(self: *const Packed, machine: *const Machine, to: Matrix) Error!vo
 
 /// Itself, if it will do.
 pub fn forChains(self: *Packed, call: *Call) Error!*const Packed {
-    if (self.form == .narrow or self.form.panels.kernel.descriptor.is_chain or !self.type.isFloat()) return self;
+    if (self.form != .panels or self.form.panels.kernel.descriptor.is_chain or !self.type.isFloat()) return self;
     if (self.twin.load(.acquire)) |twin| return twin;
     var plain: Matrix = .dense(0, self.type, self.k, self.n);
     const memory: scratch.Kept = try .allocate(@intCast(@max(plain.batch_stride, 1)));
