@@ -11,7 +11,7 @@ import pkgutil as _pkgutil
 # Inside a checkout, this folder hides the installed one, which is where the native module is.
 __path__ = _pkgutil.extend_path(__path__, __name__)
 
-from pysme import blas, energy
+from pysme import blas, energy, linalg
 from pysme._core import version as _version
 from pysme._explain import Explanation, explain
 from pysme._linear import linear
@@ -36,6 +36,7 @@ __all__ = [
     "get_num_threads",
     "get_reproducible",
     "info",
+    "linalg",
     "linear",
     "matmul",
     "pack",

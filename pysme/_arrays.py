@@ -1,5 +1,6 @@
 """Operands as NumPy arrays that a kernel can read."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,18 @@ def as_array(value: Any, is_written: bool = False) -> NDArray[Any]:
 def as_weights(value: Any) -> NDArray[Any]:
     """A model's parameter offers its memory only once it is detached from its gradient."""
     return as_array(value.detach() if is_tensor(value) and hasattr(value, "detach") else value)
+
+
+def blas_dtype(*arrays: NDArray[Any], numbers: Sequence[complex] = ()) -> np.dtype[Any]:
+    """The narrowest BLAS type that holds them, or else the widest."""
+    # One at a time, since bfloat16 cannot be promoted together with Python's numbers.
+    dtype = np.result_type(
+        np.float32, *(np.promote_types(x.dtype, np.float32) for x in arrays), *numbers
+    )
+    if dtype.kind not in "fc":
+        raise TypeError(f"the operands must be numbers, not {dtype}")
+    double = np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
+    return dtype if dtype.itemsize < double.itemsize else double
 
 
 def is_ready(x: NDArray[Any], dtype: np.dtype[Any]) -> bool:

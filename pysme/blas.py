@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pysme import _core
-from pysme._arrays import as_array
+from pysme._arrays import as_array, blas_dtype
 from pysme._machine import thread_ceiling
 
 _DTYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
@@ -29,14 +29,7 @@ def _type_number(*operands: Any) -> int:
     given = [x for x in operands if x is not None]
     numbers = [x for x in given if isinstance(x, int | float | complex)]
     arrays = [as_array(x) for x in given if not isinstance(x, int | float | complex)]
-    # One at a time, since bfloat16 cannot be promoted together with Python's numbers.
-    dtype = np.result_type(
-        np.float32, *(np.promote_types(x.dtype, np.float32) for x in arrays), *numbers
-    )
-    if dtype.kind not in "fc":
-        raise TypeError(f"the operands must be numbers, not {dtype}")
-    double = np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
-    return int((dtype if dtype.itemsize < double.itemsize else double).num)
+    return int(blas_dtype(*arrays, numbers=numbers).num)
 
 
 class _Routine:

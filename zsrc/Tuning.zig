@@ -256,6 +256,28 @@ unit_leaf_bytes: i64,
 unit_leaf_tiles: i64 = 4,
 /// The steps on the diagonal make a leaf cost as much as one with this many more rows.
 leaf_overhead_rows: i64 = 128,
+/// Up to this many right-hand sides would leave most of a tile empty. They are solved by plain
+/// substitution instead, in triangles of up to this order.
+substitution_sides: i64 = 3,
+substitution_order: i64 = 64,
+
+// Factorisations (lapack/).
+
+/// Columns are halved down to this many, which a core factors faster than small products would.
+/// A unit's products pay from a smaller size, beside the core that takes the panels.
+lu_panel_columns: i64 = 32,
+unit_lu_panel_columns: i64 = 16,
+qr_panel_columns: i64 = 16,
+cholesky_panel_order: i64 = 128,
+unit_cholesky_panel_order: i64 = 64,
+/// Reflections that are applied together: enough for a deep product, while their Gram matrix is
+/// still a small part of the work.
+qr_block_columns: i64 = 96,
+/// The identity is solved for in about this many strips, each of which skips its rows of zeros.
+inverse_strips: i64 = 8,
+/// From this work on, threads share each matrix of a stack, unless it has this many for each of them.
+shared_item_macs: i64 = 1 << 24,
+items_each: i64 = 4,
 
 /// The numbers that the kernels read for themselves.
 kernel: Kernel,

@@ -6,6 +6,7 @@ const Job = @import("gemm/Job.zig");
 const Problem = @import("gemm/Problem.zig");
 const blocking = @import("gemm/blocking.zig");
 const exceptions = @import("gemm/exceptions.zig");
+const Stack = @import("lapack/Stack.zig");
 const symmetric = @import("level3/symmetric.zig");
 const triangular = @import("level3/triangular.zig");
 const Packed = @import("packed/Packed.zig");
@@ -131,6 +132,20 @@ pub export fn pysme_trmm(product: ?*const Product, options: ?*const api.Options)
 
 pub export fn pysme_trsm(product: ?*const Product, options: ?*const api.Options) Status {
     return status(compute(.trsm, product, &.{}, options, null));
+}
+
+fn solve(given: *const api.System, axes: []const api.SystemAxis, options: ?*const api.Options, failure: *api.Failure) Error!void {
+    var entry: Entry = undefined;
+    try entry.begin(options, null);
+    defer entry.end();
+    var stack: Stack = .{ .call = &entry.call, .system = given.*, .axes = axes, .reproducible = entry.reproducible, .kernel = undefined };
+    try validate.system(&stack.system);
+    stack.kernel = try entry.call.machine.kernel(given.a.type, given.a.type, validate.sumsFor(entry.reproducible, false));
+    failure.* = try stack.run();
+}
+
+export fn _pysme_solve(system: *const api.System, axes: [*]const api.SystemAxis, count: usize, options: ?*const api.Options, failure: *api.Failure) Status {
+    return status(solve(system, axes[0..count], options, failure));
 }
 
 /// A product inside NumPy's own matmul, which leaves a few KB of the smallest stack that Python allows.

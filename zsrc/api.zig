@@ -35,6 +35,31 @@ pub const Weights = extern struct {
     zero_points: matrix.Matrix = .dense(0, .f32, 0, 0),
 };
 
+pub const Goal = enum(u8) { factor, solve, solve_transposed, invert, determinant, qr };
+
+pub const System = extern struct {
+    rows: i64,
+    columns: i64,
+    sides: i64 = 0,
+    step_count: i64,
+    b_rows: i64 = 0,
+    a: matrix.Matrix,
+    factors: matrix.Matrix = absent,
+    steps: matrix.Matrix = absent,
+    b: matrix.Matrix = absent,
+    x: matrix.Matrix = absent,
+    logarithm: matrix.Matrix = absent,
+    goal: Goal,
+    is_factored: bool = false,
+    clears: bool = false,
+
+    pub const matrices = .{ "a", "factors", "steps", "b", "x", "logarithm" };
+    const absent: matrix.Matrix = .dense(0, .f32, 0, 0);
+};
+
+pub const SystemAxis = extern struct { size: i64, strides: [System.matrices.len]i64 };
+pub const Failure = extern struct { item: i64 = 0, column: i64 = 0 };
+
 pub const Options = extern struct {
     threads: i64 = 0,
     cancel: ?*const fn (?*anyopaque) callconv(.c) bool = null,

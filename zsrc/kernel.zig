@@ -153,6 +153,67 @@ pub const Triangle = extern struct {
     unit: bool,
 };
 
+pub const Method = enum(u8) { lu, cholesky, qr, triangle };
+
+/// Of the columns that a panel or a substitution works on. An odd number of cache lines spreads a
+/// row over all cache sets.
+pub fn workStride(element: Type, rows: i64) i64 {
+    const column_multiple = 128;
+    return matrix.roundUp(rows * element.bytes(), column_multiple) + 64;
+}
+
+pub const Panel = extern struct {
+    rows: i64,
+    columns: i64,
+    from: View,
+    to: View,
+    steps: usize,
+    step_count: i64,
+    work: usize,
+    work_stride: i64,
+    method: Method,
+};
+
+pub const Substitution = extern struct {
+    order: i64,
+    sides: i64,
+    a: View,
+    b: View,
+    work: usize,
+    work_stride: i64,
+    upper: bool,
+    unit: bool,
+    conjugate: bool,
+};
+
+pub const Swaps = extern struct { count: i64, columns: i64, a: View, pivots: [*]const i32, backwards: bool };
+
+pub const Items = extern struct { items: ?[*]const usize = null, row_stride: i64 = 0, column_stride: i64 = 0 };
+
+pub const Systems = extern struct {
+    count: i64,
+    order: i64,
+    sides: i64,
+    a: Items,
+    factors: Items,
+    b: Items,
+    x: Items,
+    pivots: ?[*]const usize,
+    failures: [*]i32,
+    work: usize,
+    method: Method,
+    is_factored: bool,
+    conjugate: bool,
+    transposed: bool,
+    clears: bool,
+    upper: bool,
+    unit: bool,
+
+    pub fn workBytes(element: Type, order: i64, sides: i64) i64 {
+        return order * (order + sides + 1) * (@as(i64, 64) << @intFromBool(element.isComplex()));
+    }
+};
+
 pub const BlockFunction = *const fn (*const Block) callconv(.c) void;
 
 pub const Descriptor = extern struct {
@@ -177,6 +238,10 @@ pub const Descriptor = extern struct {
     gemv_by_rows: ?BlockFunction,
     gemv_by_dots: ?BlockFunction,
     triangle: ?*const fn (*const Triangle) callconv(.c) void,
+    factor_panel: ?*const fn (*const Panel) callconv(.c) i64,
+    substitute: ?*const fn (*const Substitution) callconv(.c) void,
+    swap_rows: ?*const fn (*const Swaps) callconv(.c) void,
+    solve_systems: ?*const fn (*const Systems) callconv(.c) void,
     copy: ?*const fn (*const Copy) callconv(.c) void,
     store: ?*const fn (*const Store) callconv(.c) void,
     layer: ?*const fn (*const Layer) callconv(.c) void,

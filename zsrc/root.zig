@@ -14,6 +14,7 @@ test {
     _ = @import("conformance_test.zig");
     _ = @import("gemm/schedule_test.zig");
     _ = @import("gemm/blocking.zig");
+    _ = @import("lapack/determinant.zig");
     _ = @import("runtime/topology.zig");
     if (@import("builtin").os.tag == .linux) _ = @import("runtime/linux.zig");
     _ = @import("runtime/macos.zig");

@@ -191,6 +191,18 @@ pub fn stack(p: *Problem, axes: []matrix.Axis) Error!void {
     p.outer = axes;
 }
 
+/// Only the library's own clients make systems, and they answer for matching types and shapes.
+pub fn system(s: *api.System) Error!void {
+    if (!s.a.type.isBlas()) return error.BadType;
+    // A pivot is a 32-bit row.
+    if (@max(s.rows, s.columns) > std.math.maxInt(i32) - 256) return error.BadSize;
+    s.a = s.a.conjugatedIf(false);
+    try view(&s.a, s.rows, s.columns, 1);
+    if (s.factors.data != 0) try view(&s.factors, s.rows, s.columns, 1);
+    if (s.b.data != 0) try view(&s.b, s.b_rows, s.sides, 1);
+    if (s.sides > 0) try view(&s.x, s.rows, s.sides, 1);
+}
+
 pub fn sumsFor(reproducible: bool, allow_f16_sums: bool) Sums {
     return if (reproducible) .reproducible else if (allow_f16_sums) .in_f16_if_faster else .usual;
 }

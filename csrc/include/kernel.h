@@ -155,6 +155,65 @@ typedef struct {
     bool unit; // `diagonal` is ones, with no imaginary parts: a zero could meet an infinity
 } kernel_triangle;
 
+// The entries below take views at any strides. Their bits are the same in every kernel that fuses
+// its multiply-adds. A failure is 0, or the count from 1 of the first column whose pivot is zero
+// or, for Cholesky, not positive.
+typedef enum : uint8_t { METHOD_LU, METHOD_CHOLESKY, METHOD_QR, METHOD_TRIANGLE } kernel_method;
+
+// A column of `work` has room for its rows, rounded up to this many bytes.
+#define COLUMN_MULTIPLE 128
+
+// A few columns to be factored, in LAPACK's form. LU takes no more columns than rows. Cholesky
+// takes a square, and uses and writes only its lower triangle.
+typedef struct {
+    int64_t rows, columns;
+    kernel_view from, to; // the same, or apart
+    char *steps;          // gets an int32_t pivot row for each column, or QR's factors tau
+    int64_t step_count;   // how many reflections QR makes; later columns only undergo them
+    char *work;           // columns + 1 of them
+    int64_t work_stride;
+    kernel_method method;
+} kernel_panel;
+
+// B = inverse(A) B, for a triangular A and a few right-hand sides.
+typedef struct {
+    int64_t order, sides;
+    kernel_view a, b;
+    char *work; // order + sides columns
+    int64_t work_stride;
+    bool upper, unit, conjugate;
+} kernel_substitution;
+
+// Row i changes places with row pivots[i], for each i in turn.
+typedef struct {
+    int64_t count, columns;
+    kernel_view a;
+    const int32_t *pivots;
+    bool backwards;
+} kernel_swaps;
+
+// Matrices at the given addresses, or with null `items`, none.
+typedef struct {
+    char *const *items;
+    int64_t row_stride, column_stride;
+} kernel_items;
+
+// `count` small systems A X = B, by any method but QR. A missing B is the identity, and without X
+// they are only factored.
+typedef struct {
+    int64_t count, order, sides;
+    kernel_items a, factors, b, x;
+    int32_t *const *pivots; // may be null, unless LU's are given
+    int32_t *failures;      // zeros at first
+    char *work;             // order (order + sides + 1) elements for each lane of 64 bytes
+    kernel_method method;
+    bool is_factored; // `a` holds the factors, as a triangle always does
+    bool conjugate;   // the factors, for the solve
+    bool transposed;  // LU solves with the transpose of A
+    bool clears;      // Cholesky writes zeros to the other triangle
+    bool upper, unit; // of a triangle
+} kernel_systems;
+
 typedef struct {
     int64_t mr, nr; // the register tile, in elements of C
     int64_t kr;     // depth is packed in groups of this many elements
@@ -184,6 +243,11 @@ typedef struct {
     void (*gemv_by_rows)(const kernel_block *);
     void (*gemv_by_dots)(const kernel_block *);
     void (*triangle)(const kernel_triangle *);
+    // For a core's kernel of a type that has `triangle`. The first returns its failure.
+    int64_t (*factor_panel)(const kernel_panel *);
+    void (*substitute)(const kernel_substitution *);
+    void (*swap_rows)(const kernel_swaps *);
+    void (*solve_systems)(const kernel_systems *);
     // On a matrix unit, `copy` takes only views with a unit stride, and does not conjugate.
     void (*copy)(const kernel_copy *);
     void (*store)(const kernel_store *);

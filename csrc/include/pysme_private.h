@@ -1,4 +1,5 @@
-// Entries of libpysme that serve the Python package and its tests. They may change in any release.
+// Entries of libpysme that serve the Python package, libpysme_blas and the tests. They may change
+// in any release.
 #pragma once
 
 #include <stddef.h>
@@ -30,6 +31,48 @@ pysme_status _pysme_pack_with(const pysme_matrix *b, int64_t k, int64_t n, bool 
                               const pysme_options *, pysme_packed **result);
 // Writes what a quantised matrix holds, as dense rows.
 void _pysme_unpack_codes(const pysme_packed *, int16_t *codes, double *scales, double *zero_points);
+
+typedef enum {
+    PYSME_GOAL_FACTOR,
+    PYSME_GOAL_SOLVE,            // A X = B
+    PYSME_GOAL_SOLVE_TRANSPOSED, // the same with the transpose of a general A
+    PYSME_GOAL_INVERT,
+    PYSME_GOAL_DETERMINANT, // X is one element
+    PYSME_GOAL_QR,          // with an X, it is Q times B, which is padded with rows of zeros
+} _pysme_goal;
+
+// A factorisation and its use, for matrices of one BLAS type. A general A is factored by LU or QR,
+// a Hermitian one by Cholesky, and a triangular one needs none. A matrix with null data is absent:
+// unwanted factors and steps are kept in scratch memory, and a missing B is the identity.
+// `factors` may be `a` itself, and X may be B. Nothing else that is written may overlap.
+typedef struct {
+    int64_t rows, columns; // of A
+    int64_t sides;         // the columns of B and X
+    int64_t step_count;    // min(rows, columns), or for QR any fewer
+    int64_t b_rows;        // for QR
+    pysme_matrix a, factors;
+    pysme_matrix steps; // adjacent: LU's pivot rows as I32, counted from 0, or QR's factors tau
+    pysme_matrix b, x;
+    pysme_matrix logarithm; // of the determinant's size, which X then lacks
+    uint8_t goal;           // a _pysme_goal
+    bool is_factored;       // `a` and `steps` hold the factors. QR writes to `a`, and restores it.
+    bool clears;            // Cholesky writes zeros to the other triangle
+} _pysme_system;
+
+// One batch axis, with a stride for each matrix of a system, in their order.
+typedef struct {
+    int64_t size, strides[6];
+} _pysme_system_axis;
+
+// The first item that is singular or not positive definite, and its first bad column. Both count
+// from 1, and are 0 if there is none. That item's X is unspecified.
+typedef struct {
+    int64_t item, column;
+} _pysme_failure;
+
+// Pivots that are given must name rows of A.
+pysme_status _pysme_solve(const _pysme_system *, const _pysme_system_axis *, size_t count,
+                          const pysme_options *, _pysme_failure *);
 
 // The machine and the choices made for it, as JSON. Returns the length, or 0 if it does not fit.
 int64_t _pysme_describe(char *buffer, int64_t size);

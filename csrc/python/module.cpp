@@ -1,6 +1,7 @@
 // pysme._core. It trusts the Python package to pass arrays and dtypes where its stub says so.
 #include "dlpack.h"
 #include "level3.h"
+#include "linalg.h"
 #include "linear.h"
 #include "patch.h"
 #include "positional.h"
@@ -62,6 +63,8 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     define_positional<level3::symm>(m, "symm");
     define_positional<level3::rank_update>(m, "rank_update");
     define_positional<level3::triangular>(m, "triangular");
+    define_positional<linalg::solve>(m, "solve");
+    define_positional<linalg::is_finite>(m, "is_finite");
 
     m.def("version", pysme_version);
     m.def("environment_error",

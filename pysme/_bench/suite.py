@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pysme._bench import cases, inference
+from pysme._bench import cases, inference, linalg
 from pysme._bench.cases import Array, Case, Contest, DType, Shape, random_array
 
 Maker: TypeAlias = Callable[[Array, Array], Contest]
@@ -138,6 +138,7 @@ GROUPS: dict[str, tuple[Callable[[DType], Iterator[Case]], tuple[str, ...]]] = {
         ),
         ("float32",),
     ),
+    "linalg": (linalg.cases, _REAL),
     "inference": (inference.cases, ("float32",)),
 }
 

@@ -3,15 +3,21 @@ const Call = @import("../Call.zig");
 const Job = @import("../gemm/Job.zig");
 const Problem = @import("../gemm/Problem.zig");
 const engine = @import("../gemm/engine.zig");
+const kernel = @import("../kernel.zig");
 const matrix = @import("../matrix.zig");
 const Leaf = @import("Leaf.zig");
 const Range = matrix.Range;
 
+/// Reserves what `run` would, and writes nothing.
+pub fn reserve(call: *Call, p: *Problem, solve: bool) Call.Error!void {
+    if (p.m == 0 or p.n == 0) return;
+    _ = try call.lease.reserve(Recursion.of(call, p, solve).scratchBytes(.{ .end = p.m }));
+}
+
 /// C = alpha A C, or C = alpha inverse(A) C.
 pub fn run(call: *Call, p: *Problem, solve: bool) Call.Error!void {
     if (p.m == 0 or p.n == 0) return;
-    engine.choose(p);
-    const recursion: Recursion = .{ .call = call, .p = p, .solve = solve, .leaf_order = Leaf.largestOrder(p) };
+    const recursion: Recursion = .of(call, p, solve);
     const whole: Range = .{ .end = p.m };
     if (p.m <= recursion.leaf_order and matrix.equals(p.alpha, 1)) return recursion.apply(whole);
     // Every step writes to C, so the most scratch memory that any of them takes is reserved first.
@@ -29,7 +35,33 @@ const Recursion = struct {
     call: *Call,
     p: *const Problem,
     solve: bool,
+    substitutes: bool,
     leaf_order: i64,
+
+    fn of(call: *Call, p: *Problem, solve: bool) Recursion {
+        const substitutes = solve and !p.reproducible and p.n <= p.tuning.substitution_sides;
+        if (!substitutes) engine.choose(p);
+        return .{ .call = call, .p = p, .solve = solve, .substitutes = substitutes, .leaf_order = if (substitutes) @max(p.tuning.substitution_order, 4) else Leaf.largestOrder(p) };
+    }
+
+    fn substitutionBytes(r: Recursion, rows: Range) i64 {
+        return (rows.len() + r.p.n) * kernel.workStride(r.p.c.type, rows.len());
+    }
+
+    noinline fn substitute(r: Recursion, rows: Range) Call.Error!void {
+        const p = r.p;
+        p.kernel.core.descriptor.substitute.?(&.{
+            .order = rows.len(),
+            .sides = p.n,
+            .a = .of(p.a.at(rows.start, rows.start)),
+            .b = .of(p.c.at(rows.start, 0)),
+            .work = try r.call.lease.reserve(r.substitutionBytes(rows)),
+            .work_stride = kernel.workStride(p.c.type, rows.len()),
+            .upper = p.a.upper,
+            .unit = p.a.structure == .unit_triangular,
+            .conjugate = p.a.conjugate,
+        });
+    }
 
     /// The rows of the `source` half feed those of the `target` half, and never the other way.
     const Halves = struct { source: Range, target: Range };
@@ -60,7 +92,7 @@ const Recursion = struct {
     }
 
     fn scratchBytes(r: Recursion, rows: Range) i64 {
-        const halves = r.halve(rows) orelse return Leaf.scratchBytesFor(r.call, r.p, rows);
+        const halves = r.halve(rows) orelse return if (r.substitutes) r.substitutionBytes(rows) else Leaf.scratchBytesFor(r.call, r.p, rows);
         return @max(r.feedBytes(halves), r.scratchBytes(halves.source), r.scratchBytes(halves.target));
     }
 
@@ -72,7 +104,7 @@ const Recursion = struct {
     }
 
     fn apply(r: Recursion, rows: Range) Call.Error!void {
-        const halves = r.halve(rows) orelse return Leaf.apply(r.call, r.p, rows, r.solve);
+        const halves = r.halve(rows) orelse return if (r.substitutes) r.substitute(rows) else Leaf.apply(r.call, r.p, rows, r.solve);
         // A solve feeds on finished rows, and a multiply on rows that it has not yet overwritten.
         try r.apply(if (r.solve) halves.source else halves.target);
         if (!r.p.kernel.onUnit()) try r.call.poll(0);

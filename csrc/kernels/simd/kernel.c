@@ -4,6 +4,8 @@
 #include "gemv.h"
 #include "move.h"
 #if BLAS_TYPE
+#include "panel.h"
+#include "systems.h"
 #include "triangle.h"
 #endif
 #define HAS_LAYERS (SUM_IS_FLOAT && SUM_BYTES >= 4 && PARTS == 1)
@@ -56,6 +58,10 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
         .gemv_by_dots = gemv_by_dots,
 #if BLAS_TYPE
         .triangle = triangle,
+        .factor_panel = factor_panel,
+        .substitute = substitute,
+        .swap_rows = swap_rows,
+        .solve_systems = solve_systems,
 #endif
         .copy = copy,
         .store = store_sums,

@@ -1,0 +1,257 @@
+// LU and Cholesky of a few columns, substitution for a few right-hand sides, and row swaps. Each
+// element meets its terms one by one in the order of the columns, whatever the vector's width.
+#pragma once
+
+#include "householder.h"
+
+// So many columns are eliminated from the rest in one pass, over so many vectors of rows.
+#define PASS_COLUMNS 4
+#define PASS_VECTORS 2
+#define PASS_BYTES (PASS_VECTORS * VECTOR_BYTES)
+
+// What is fixed at compile time in one instance of the pass.
+typedef struct {
+    int depth;
+    bool is_cholesky;
+} pass_shape;
+
+INLINE void eliminate_rows(const work_columns w, int64_t at, int64_t first, int64_t end,
+                           const pass_shape shape, const bool is_top) {
+    const int64_t next = first + shape.depth;
+    vector sources[PASS_COLUMNS][PASS_VECTORS];
+#pragma unroll
+    for (int i = 0; i < shape.depth * PASS_VECTORS; i++) {
+        const int p = i / PASS_VECTORS, v = i % PASS_VECTORS;
+        sources[p][v] = load(column_at(w, first + p) + at + v * VECTOR_BYTES);
+    }
+    if (shape.is_cholesky) end = MIN(end, (at + PASS_BYTES) / ELEMENT_BYTES);
+#pragma nounroll
+    for (int64_t j = next; j < end; j++) {
+        sum factors[PASS_COLUMNS][PARTS];
+#pragma unroll
+        for (int p = 0; p < shape.depth; p++) {
+            const sum *x = shape.is_cholesky ? entry(w, j, first + p) : entry(w, first + p, j);
+            factors[p][PARTS - 1] = shape.is_cholesky ? -x[PARTS - 1] : x[PARTS - 1];
+            factors[p][0] = x[0];
+        }
+#pragma unroll
+        for (int v = 0; v < PASS_VECTORS; v++) {
+            char *target = column_at(w, j) + at + v * VECTOR_BYTES;
+            const vector old = load(target);
+            vector x = old;
+#pragma unroll
+            for (int p = 0; p < shape.depth; p++) x = minus_times(x, sources[p][v], factors[p]);
+            store(target, is_top ? where(rows_at(at + v * VECTOR_BYTES) >= (whole)next, x, old) : x);
+        }
+    }
+}
+
+// Takes the columns from `first` on out of the later ones up to `end`, below their own rows.
+// Cholesky never reads what lies above the diagonal, and so need not keep it.
+INLINE void eliminate(const work_columns w, int64_t rows, int64_t first, int64_t end,
+                      const pass_shape shape) {
+    if (first + shape.depth >= MIN(rows, end)) return;
+    int64_t at = (first + shape.depth) * ELEMENT_BYTES & -PASS_BYTES;
+    if (!shape.is_cholesky) {
+        eliminate_rows(w, at, first, end, shape, true);
+        at += PASS_BYTES;
+    }
+#pragma nounroll
+    for (; at < rows * ELEMENT_BYTES; at += PASS_BYTES)
+        eliminate_rows(w, at, first, end, shape, false);
+}
+
+// As in LAPACK, the first row with the largest |real| + |imaginary|.
+INLINE int64_t pivot_row(const work_columns w, int64_t rows, int64_t j) {
+    vector largest = splat(0);
+    wholes found = (whole)j - (wholes){};
+    for (int64_t at = vector_holding(j); at < rows * ELEMENT_BYTES; at += VECTOR_BYTES) {
+        vector size = absolute(load(column_at(w, j) + at));
+        if (PARTS == 2) size += swap_parts(size);
+        const wholes wins = (size > largest) & (rows_at(at) >= (whole)j);
+        largest = where(wins, size, largest);
+        found = whole_where(wins, rows_at(at), found);
+    }
+    const wholes never = (whole)rows - (wholes){};
+    return __builtin_reduce_min(whole_where(largest == largest_lane(largest), found, never));
+}
+
+INLINE void swap_elements(char *x, char *y) {
+    char kept[2][ELEMENT_BYTES];
+    __builtin_memcpy(kept[0], x, ELEMENT_BYTES);
+    __builtin_memcpy(kept[1], y, ELEMENT_BYTES);
+    __builtin_memcpy(x, kept[1], ELEMENT_BYTES);
+    __builtin_memcpy(y, kept[0], ELEMENT_BYTES);
+}
+
+INLINE void swap_in_column(const work_columns w, int64_t j, int64_t row, int64_t other) {
+    swap_elements((char *)entry(w, row, j), (char *)entry(w, other, j));
+}
+
+// The rows of U that the columns of a pass give to a later column.
+INLINE void finish_top(const work_columns w, int64_t first, int64_t j) {
+    vector u[PASS_COLUMNS];
+#pragma unroll
+    for (int i = 0; i < PASS_COLUMNS; i++) {
+        u[i] = load_element(entry(w, first + i, j));
+#pragma unroll
+        for (int p = 0; p < i; p++)
+            u[i] = minus_times(u[i], load_element(entry(w, first + i, first + p)),
+                               (sum[]){u[p][0], u[p][1]});
+        if (i > 0) store_element(entry(w, first + i, j), u[i]);
+    }
+}
+
+static int64_t factor_lu(const work_columns w, int64_t rows, int64_t columns, int32_t *pivots) {
+    int64_t failure = 0;
+    for (int64_t first = 0; first < columns; first += PASS_COLUMNS) {
+        const int64_t end = MIN(first + PASS_COLUMNS, columns);
+        for (int64_t j = first; j < end; j++) {
+            const int64_t pivot = pivots[j] = (int32_t)pivot_row(w, rows, j);
+            const bool is_singular = is_zero(entry(w, pivot, j));
+            const divisor d = divisor_of(entry(w, pivot, j));
+#pragma unroll 4
+            for (int64_t each = 0; pivot != j && each < columns; each++)
+                swap_in_column(w, each, j, pivot);
+            if (is_singular && !failure) failure = j + 1;
+            if (!is_singular) divide_from(column_at(w, j), j + 1, rows * ELEMENT_BYTES, d);
+            eliminate(w, rows, j, end, (pass_shape){.depth = 1});
+        }
+        for (int64_t j = end; j < columns; j++) finish_top(w, first, j);
+        eliminate(w, rows, first, columns, (pass_shape){.depth = PASS_COLUMNS});
+    }
+    return failure;
+}
+
+static int64_t factor_cholesky(const work_columns w, int64_t order) {
+    for (int64_t first = 0; first < order; first += PASS_COLUMNS) {
+        const int64_t end = MIN(first + PASS_COLUMNS, order);
+        for (int64_t j = first; j < end; j++) {
+            sum *diagonal = entry(w, j, j);
+            if (!(diagonal[0] > 0)) return j + 1;
+            const sum root = __builtin_elementwise_sqrt(diagonal[0]), reciprocal = 1 / root;
+            char *column = column_at(w, j);
+            for (int64_t at = vector_holding(j); at < order * ELEMENT_BYTES; at += VECTOR_BYTES)
+                store(column + at,
+                      where(rows_at(at) == (whole)j, as_element(root), load(column + at) * reciprocal));
+            eliminate(w, order, j, end, (pass_shape){.depth = 1, .is_cholesky = true});
+        }
+        eliminate(w, order, first, order, (pass_shape){PASS_COLUMNS, .is_cholesky = true});
+    }
+    return 0;
+}
+
+// The square on the diagonal whose corner is (j, j), as far as it lies in the lower triangle.
+INLINE void give_corner(const work_columns w, kernel_view to, int64_t j, int64_t size) {
+    if (to.column_stride != ELEMENT_BYTES) {
+        for (int64_t x = j; x < j + size; x++) {
+            if (to.row_stride == ELEMENT_BYTES) {
+                const int64_t bytes = (j + size - x) * ELEMENT_BYTES;
+                store_bytes(element_at(to, x, x), load_bytes((char *)entry(w, x, x), bytes), bytes);
+            }
+            for (int64_t i = x; to.row_stride != ELEMENT_BYTES && i < j + size; i++)
+                store_element((sum *)element_at(to, i, x), load_element(entry(w, i, x)));
+        }
+        return;
+    }
+    vector square[LANES];
+#pragma unroll
+    for (int x = 0; x < VECTOR_ELEMENTS; x++)
+        square[x] = load((char *)entry(w, j, j + MIN(x, size - 1)));
+    transpose(square, PARTS);
+#pragma unroll
+    for (int y = 0; y < VECTOR_ELEMENTS; y++)
+        if (y < size) store_bytes(element_at(to, j + y, j), square[y], (y + 1) * ELEMENT_BYTES);
+}
+
+static void give_triangle(const work_columns w, kernel_view to, int64_t order) {
+    for (int64_t i = 0; i < order; i += VECTOR_ELEMENTS) {
+        const int64_t size = MIN(order - i, VECTOR_ELEMENTS);
+        const kernel_view from = {(char *)entry(w, i, 0), ELEMENT_BYTES, w.stride};
+        const kernel_view rows = {element_at(to, i, 0), to.row_stride, to.column_stride};
+        if (i > 0) copy(&(kernel_copy){size, i, from, rows, false});
+        give_corner(w, to, i, size);
+    }
+}
+
+static int64_t factor_panel(const kernel_panel *p) {
+    const work_columns w = columns_in(p->work, p->work_stride, p->rows);
+    take_columns(w, 0, p->from, p->rows, p->columns, false);
+    int64_t failure = 0;
+    if (p->method == METHOD_CHOLESKY) {
+        failure = factor_cholesky(w, p->rows);
+        give_triangle(w, p->to, p->rows);
+        return failure;
+    }
+    if (p->method == METHOD_LU)
+        failure = factor_lu(w, p->rows, p->columns, (int32_t *)p->steps);
+    else
+        factor_qr(w, p->columns, p->step_count, (sum *)p->steps);
+    copy(&(kernel_copy){p->rows, p->columns, as_view(w, 0), p->to, false});
+    return failure;
+}
+
+#define FIRST_OR_SECOND(i, _) ((i) % PARTS)
+
+INLINE void substitute_as(const kernel_substitution s, const work_columns w, const bool upper) {
+    for (int64_t step = 0; step < s.order; step++) {
+        const int64_t p = upper ? s.order - 1 - step : step;
+        const divisor d = divisor_of(entry(w, p, p));
+        const int64_t home = vector_holding(p);
+        for (int64_t j = s.order; j < s.order + s.sides; j++) {
+            vector x = load_element(entry(w, p, j));
+            x = SHUFFLE(x, x, FIRST_OR_SECOND, 0);
+            if (!s.unit) x = turned(x, d) / d.size;
+            const sum factor[] = {x[0], x[1]};
+            char *b = column_at(w, j);
+            const char *a = column_at(w, p);
+            const vector old = load(b + home), new = minus_times(old, load(a + home), factor);
+            const wholes is_open = upper ? rows_at(home) < (whole)p : rows_at(home) > (whole)p;
+            store(b + home, where(is_open, new, where(rows_at(home) == (whole)p, x, old)));
+            const int64_t end = upper ? home : s.order * ELEMENT_BYTES;
+#pragma nounroll
+            for (int64_t at = upper ? 0 : home + VECTOR_BYTES; at < end; at += VECTOR_BYTES)
+                store(b + at, minus_times(load(b + at), load(a + at), factor));
+        }
+    }
+}
+
+static void substitute(const kernel_substitution *s) {
+    const work_columns w = columns_in(s->work, s->work_stride, s->order);
+    take_columns(w, 0, s->a, s->order, s->order, s->conjugate);
+    take_columns(w, s->order, s->b, s->order, s->sides, false);
+    if (s->upper)
+        substitute_as(*s, w, true);
+    else
+        substitute_as(*s, w, false);
+    copy(&(kernel_copy){s->order, s->sides, as_view(w, s->order), s->b, false});
+}
+
+static void swap_rows(const kernel_swaps *given) {
+    const kernel_swaps s = *given;
+    const int64_t first = s.backwards ? s.count - 1 : 0, step = s.backwards ? -1 : 1;
+    const int64_t bytes = s.columns * ELEMENT_BYTES;
+    if (s.a.column_stride != ELEMENT_BYTES || s.columns == 1) {
+        for (int64_t j = 0; j < s.columns; j++)
+            for (int64_t left = s.count, i = first; left > 0; left--, i += step)
+                swap_elements(element_at(s.a, i, j), element_at(s.a, s.pivots[i], j));
+        return;
+    }
+    for (int64_t left = s.count, i = first; left > 0; left--, i += step) {
+        char *x = element_at(s.a, i, 0), *y = element_at(s.a, s.pivots[i], 0);
+        if (x == y) continue;
+        // Nothing else could foresee where the next pivot's row lies.
+        const char *next = element_at(s.a, s.pivots[left > 1 ? i + step : i], 0);
+        int64_t at = 0;
+        for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
+            const vector kept = load(x + at);
+            prefetch_far(next + at);
+            store(x + at, load(y + at));
+            store(y + at, kept);
+        }
+        if (at == bytes) continue;
+        const vector kept = load_bytes(x + at, bytes - at);
+        store_bytes(x + at, load_bytes(y + at, bytes - at), bytes - at);
+        store_bytes(y + at, kept, bytes - at);
+    }
+}

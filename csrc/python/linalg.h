@@ -1,0 +1,137 @@
+// The one native call behind pysme.linalg. Python has checked the shapes and made the results.
+#pragma once
+
+#include <algorithm>
+
+#include "call.h"
+#include "pysme_private.h"
+
+namespace linalg {
+
+// The bits of `flags`.
+enum { UPPER = 1, CONJUGATE = 2, IS_FACTORED = 4, CLEARS = 8, SIDE_IS_VECTOR = 16 };
+
+// The matrices of a system, and the batch axes along which they are broadcast.
+struct Stack {
+    _pysme_system_axis axes[NPY_MAXDIMS];
+    int count = 0, taken = 0;
+
+    // The last `own` axes of an array are its matrix's. A vector is a column.
+    pysme_matrix take(py::handle given, int own) {
+        const int place = taken++;
+        if (given.is_none()) return {};
+        PyArrayObject *array = as_array(given);
+        const int batch = PyArray_NDIM(array) - own;
+        for (; count < batch; count++) axes[count] = {1, {}};
+        // Fastest first, for now.
+        for (int i = 0; i < batch; i++) {
+            if (PyArray_DIM(array, batch - 1 - i) == 1) continue;
+            axes[i].size = PyArray_DIM(array, batch - 1 - i);
+            axes[i].strides[place] = PyArray_STRIDE(array, batch - 1 - i);
+        }
+        const npy_intp *strides = PyArray_STRIDES(array) + batch, bytes = PyArray_ITEMSIZE(array);
+        return view(PyArray_DATA(array), own > 0 ? strides[0] : bytes, own > 1 ? strides[1] : bytes,
+                    known_type(PyArray_DESCR(array)));
+    }
+
+    // Joins axes that continue each other, and returns the number of items.
+    double tidy() {
+        double items = 1;
+        int kept = 0;
+        for (int i = 0; i < count; i++) {
+            items *= double(axes[i].size);
+            bool continues = kept > 0;
+            for (int m = 0; continues && m < taken; m++)
+                continues = axes[i].strides[m] == axes[kept - 1].strides[m] * axes[kept - 1].size;
+            if (continues)
+                axes[kept - 1].size *= axes[i].size;
+            else if (axes[i].size != 1)
+                axes[kept++] = axes[i];
+        }
+        count = kept;
+        std::reverse(axes, axes + count);
+        return items;
+    }
+};
+
+inline int64_t from_end(py::handle array, int axis) {
+    return PyArray_DIM(as_array(array), PyArray_NDIM(as_array(array)) - axis);
+}
+
+// Returns None, or the first item that failed and its column, counted from 0 and from 1.
+inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a, py::handle factors,
+                        py::handle steps, py::handle b, py::handle x, py::handle logarithm,
+                        int64_t threads) {
+    const int side_axes = goal == PYSME_GOAL_DETERMINANT ? 0 : flags & SIDE_IS_VECTOR ? 1 : 2;
+    Stack stack;
+    _pysme_system s;
+    s.rows = from_end(a, 2);
+    s.columns = from_end(a, 1);
+    s.sides = x.is_none() || side_axes == 0 ? 0 : side_axes == 1 ? 1 : from_end(x, 1);
+    s.step_count = steps.is_none() ? std::min(s.rows, s.columns) : from_end(steps, 1);
+    s.b_rows = b.is_none() ? 0 : from_end(b, side_axes);
+    s.a = stack.take(a, 2);
+    s.factors = stack.take(factors, 2);
+    s.steps = stack.take(steps, 1);
+    s.b = stack.take(b, side_axes);
+    s.x = stack.take(x, side_axes);
+    s.logarithm = stack.take(logarithm, 0);
+    s.goal = goal;
+    s.a.structure = structure;
+    s.a.upper = flags & UPPER;
+    s.a.conjugate = flags & CONJUGATE;
+    s.is_factored = flags & IS_FACTORED;
+    s.clears = flags & CLEARS;
+
+    const double work = stack.tidy() * double(s.rows) * double(s.columns + 1) *
+                        double(s.step_count + s.sides + 8);
+    _pysme_failure failure;
+    count_call();
+    const auto call = [&](const pysme_options *options) {
+        return _pysme_solve(&s, stack.axes, size_t(stack.count), options, &failure);
+    };
+    if (!run(work, threads, call)) throw py::error_already_set();
+    if (failure.column == 0) return py::none();
+    return py::make_tuple(failure.item - 1, failure.column);
+}
+
+// An infinity or a NaN has every bit of its exponent set, so adding one to that reaches the sign.
+template <class Bits> bool run_is_finite(const char *run, npy_intp count, npy_intp stride) {
+    constexpr Bits one = Bits(1) << (sizeof(Bits) == 4 ? 23 : 52), sign = ~(~Bits(0) >> 1);
+    typedef Bits Several __attribute__((vector_size(16), aligned(1), may_alias));
+    constexpr npy_intp several = sizeof(Several) / sizeof(Bits);
+    Several seen = {};
+    for (; stride == sizeof(Bits) && count >= several; count -= several, run += sizeof(Several))
+        seen |= (*reinterpret_cast<const Several *>(run) & ~sign) + one;
+    for (Bits bits; count > 0; count--, run += stride) {
+        memcpy(&bits, run, sizeof bits);
+        seen[0] |= (bits & ~sign) + one;
+    }
+    for (int i = 1; i < several; i++) seen[0] |= seen[i];
+    return !(seen[0] & sign);
+}
+
+// For an array of a BLAS type. NumPy's own test would make an array of its answers.
+inline py::object is_finite(py::handle given) {
+    PyArrayObject *array = as_array(given);
+    if (PyArray_SIZE(array) == 0) return py::bool_(true);
+    const npy_intp parts = PyArray_ISCOMPLEX(array) ? 2 : 1, bytes = PyArray_ITEMSIZE(array) / parts;
+    const auto check = bytes == 4 ? run_is_finite<uint32_t> : run_is_finite<uint64_t>;
+    if (PyArray_ISONESEGMENT(array))
+        return py::bool_(check(PyArray_BYTES(array), PyArray_SIZE(array) * parts, bytes));
+
+    NpyIter *walk = NpyIter_New(array, NPY_ITER_READONLY | NPY_ITER_EXTERNAL_LOOP, NPY_KEEPORDER,
+                                NPY_NO_CASTING, nullptr);
+    if (!walk) throw py::error_already_set();
+    NpyIter_IterNextFunc *next = NpyIter_GetIterNext(walk, nullptr);
+    bool finite = true;
+    do {
+        for (npy_intp part = 0; part < parts; part++)
+            finite &= check(*NpyIter_GetDataPtrArray(walk) + part * bytes,
+                            *NpyIter_GetInnerLoopSizePtr(walk), *NpyIter_GetInnerStrideArray(walk));
+    } while (finite && next(walk));
+    NpyIter_Deallocate(walk);
+    return py::bool_(finite);
+}
+
+} // namespace linalg

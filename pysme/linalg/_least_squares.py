@@ -1,0 +1,105 @@
+"""``lstsq``: QR, and then the singular values of the triangle that is left."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
+
+from pysme import _core
+from pysme._machine import get_reproducible, thread_ceiling
+from pysme._matmul import matmul
+from pysme.linalg import _jacobi
+from pysme.linalg._factors import solve_triangular
+from pysme.linalg._reflections import Reflections
+from pysme.linalg._system import Array, DType, copy_as, operand, result_dtype, wrapped
+
+#: Rounding leaves singular values of a few eps where the true ones are zero.
+_ROUNDING_IN_EPS = 16
+
+
+def _cutoff(rcond: float | None, dtype: DType, longest: int) -> float:
+    eps = float(np.finfo(dtype).eps)
+    if rcond is not None:
+        # As in LAPACK, a cutoff outside this range stands for the machine's precision.
+        return float(rcond) if 0 < rcond < 1 else eps
+    # NumPy's is always that of float64, in which it computes.
+    usual = float(np.finfo(np.float64).eps) * longest
+    return usual if dtype.char in "dD" else max(usual, _ROUNDING_IN_EPS * eps)
+
+
+def _solve_triangle(
+    r: Array, lower: bool, b: Array, cutoff: float, threads: int | None
+) -> tuple[Array, int, Array]:
+    """The shortest solution, the rank, and the singular values."""
+    if not _core.is_finite(r):
+        raise LinAlgError("SVD did not converge in Linear Least Squares: a holds inf or NaN")
+    reproducible = get_reproducible()
+    if reproducible:
+        left, values, right = _jacobi.svd(r, threads)
+    else:
+        values = np.linalg.svd(r, compute_uv=False)
+    rank = int(np.count_nonzero(values > cutoff * values[:1]))
+    if rank == len(r) and r.diagonal().all():
+        x = solve_triangular(r, b, lower=lower, check_finite=False, threads=threads)
+    elif reproducible:
+        x = _jacobi.shortest_solution(left[:rank], values[:rank], right[:rank], b, threads)
+    else:
+        x, _, found, values = np.linalg.lstsq(r, b, cutoff)
+        rank = int(found)
+    return x.astype(r.dtype, copy=False), rank, values.astype(r.dtype.char.lower(), copy=False)
+
+
+def _column_squares(pieces: Array, threads: int | None) -> Array:
+    """For a stack of pieces of the same columns."""
+    columns = pieces.transpose(2, 0, 1)[:, :, None, :]
+    squares = matmul(columns.conj(), columns.mT, threads=threads)[:, :, 0, 0].real
+    return np.asarray(matmul(squares, np.ones(len(pieces), squares.dtype), threads=threads))
+
+
+def lstsq(
+    a: ArrayLike, b: ArrayLike, rcond: float | None = None, *, threads: int | None = None
+) -> tuple[Array, Array, Any, Array]:
+    """The shortest x that makes ``a @ x - b`` least, the residuals, the rank and the singular values.
+
+    Singular values up to ``rcond`` times the largest count as zero. The residuals are the sum of
+    squares for each column of ``b``, or empty unless ``a`` is tall and of full rank.
+
+    >>> lstsq([[1], [1], [1], [1]], [1, 2, 4, 5])[:2]
+    (array([3.]), array([10.]))
+    """
+    ceiling = 0 if threads is None else thread_ceiling(threads)
+    left, given = operand(a), operand(b)
+    right = given[:, None] if given.ndim == 1 else given
+    for x in (left, right):
+        if x.ndim != 2:
+            raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
+    if len(left) != len(right):
+        raise LinAlgError(f"Incompatible dimensions: a is {left.shape} and b is {given.shape}")
+    (rows, columns), dtype = left.shape, result_dtype(left, right)
+    cutoff, residuals = _cutoff(rcond, dtype, max(rows, columns)), np.empty(0, dtype.char.lower())
+
+    if rows >= columns:
+        both = np.concatenate(
+            [left, right], 1, out=np.empty((rows, columns + right.shape[1]), dtype)
+        )
+        reflections = Reflections(both, dtype, columns, ceiling, overwrite=True)
+        r = reflections.r()
+        x, rank, values = _solve_triangle(r[:, :columns], False, r[:, columns:], cutoff, threads)
+        if rank == columns < rows:
+            residuals = np.asarray(
+                sum(_column_squares(y, threads) for y in reflections.leftovers())
+            )
+    else:
+        adjoint = copy_as(left.T, dtype)
+        np.conjugate(adjoint, out=adjoint)
+        reflections = Reflections(adjoint, dtype, rows, ceiling, overwrite=True)
+        lower = reflections.r().conj().T
+        y, rank, values = _solve_triangle(lower, True, copy_as(right, dtype), cutoff, threads)
+        x = reflections.times(y, y.shape[1])
+    return (
+        wrapped(b, x[:, 0] if given.ndim == 1 else x),
+        wrapped(b, residuals),
+        np.int32(rank),
+        values,
+    )

@@ -1,0 +1,51 @@
+"""``qr``, in NumPy's modes."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pysme._machine import thread_ceiling
+from pysme.linalg._reflections import Reflections, factor
+from pysme.linalg._system import Array, check_stack, operand, result_dtype, wrapped
+
+_DEPRECATED_MODES = {"f": "reduced", "full": "reduced", "e": "economic", "economic": "economic"}
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+def qr(a: ArrayLike, mode: str = "reduced", *, threads: int | None = None) -> Any:
+    """``a = Q R``, with orthonormal columns in Q and an upper triangular R.
+
+    For m x n matrices and k = min(m, n), "reduced" gives m x k and k x n, "complete" gives m x m
+    and m x n, "r" gives R alone, and "raw" gives LAPACK's reflections, transposed, and their taus.
+
+    >>> qr([[3], [4]], "r")
+    array([[-5.]])
+    """
+    ceiling = 0 if threads is None else thread_ceiling(threads)
+    wanted = mode.lower() if isinstance(mode, str) else mode
+    if wanted in _DEPRECATED_MODES:
+        warnings.warn(f"The {mode!r} option is deprecated.", DeprecationWarning, stacklevel=2)
+        wanted = _DEPRECATED_MODES[wanted]
+    elif wanted not in ("reduced", "complete", "r", "raw"):
+        raise ValueError(f"Unrecognized mode {mode!r}: use 'reduced', 'complete', 'r' or 'raw'")
+    given = operand(a)
+    check_stack(given)
+    dtype, rows, count = result_dtype(given), given.shape[-2], min(given.shape[-2:])
+
+    if wanted in ("reduced", "r"):
+        reflections = Reflections(given, dtype, count, ceiling, overwrite=False)
+        r = wrapped(a, reflections.r())
+        return r if wanted == "r" else QRResult(wrapped(a, reflections.times(None, count)), r)
+    factors = np.empty(given.shape, dtype)
+    if wanted == "complete":
+        q = np.empty((*given.shape[:-1], rows), dtype)
+        factor(given, factors, count, ceiling, q)
+        return QRResult(wrapped(a, q), wrapped(a, np.triu(factors)))
+    taus = factor(given, factors, count, ceiling)
+    return wrapped(a, factors) if wanted == "economic" else (wrapped(a, factors.mT), taus)

@@ -1,0 +1,132 @@
+"""NumPy's functions of square matrices.
+
+An operand that has to be converted serves as the working copy, so there is never a second one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
+
+from pysme import _core
+from pysme._machine import thread_ceiling
+from pysme.linalg._system import (
+    CLEARS,
+    DETERMINANT,
+    FACTOR,
+    GENERAL,
+    HERMITIAN,
+    INVERT,
+    SIDE_IS_VECTOR,
+    SOLVE,
+    UPPER,
+    Array,
+    check_square,
+    copy_as,
+    is_ready,
+    operand,
+    place,
+    result_dtype,
+    solution_shape,
+    wrapped,
+)
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+def cholesky(a: ArrayLike, /, *, upper: bool = False, threads: int | None = None) -> Array:
+    """L of ``a = L L'``, from the lower triangle alone; or U of ``a = U' U``, from the upper.
+
+    >>> cholesky([[4, 2], [2, 10]])
+    array([[2., 0.],
+           [1., 3.]])
+    """
+    ceiling = 0 if threads is None else thread_ceiling(threads)
+    given = operand(a)
+    shape, dtype = check_square(given), result_dtype(given)
+    if is_ready(given, dtype):
+        factor = np.empty(shape, dtype)
+    else:
+        factor = given = copy_as(given, dtype)
+    flags = CLEARS | UPPER if upper else CLEARS
+    failure = _core.solve(FACTOR, HERMITIAN, flags, given, factor, None, None, None, None, ceiling)
+    if failure:
+        raise LinAlgError(f"Matrix is not positive definite{place(failure[0], shape[:-2])}")
+    return wrapped(a, factor)
+
+
+def solve(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> Array:
+    """The x of ``a @ x = b``. A ``b`` of one dimension is a vector, and any other is matrices.
+
+    >>> solve([[[1, 0], [0, 2]], [[0, 1], [4, 0]]], [2, 2])
+    array([[2. , 1. ],
+           [0.5, 2. ]])
+    """
+    ceiling = 0 if threads is None else thread_ceiling(threads)
+    left, right = operand(a), operand(b)
+    a_shape, b_shape, dtype = check_square(left), right.shape, result_dtype(left, right)
+    shape = solution_shape(a_shape, b_shape)
+    x, factors = np.empty(shape, dtype), None
+    flags, own_axes = (SIDE_IS_VECTOR, 1) if len(b_shape) == 1 else (0, 2)
+    if not is_ready(left, dtype):
+        left = copy_as(left, dtype)
+        factors = left if shape[:-own_axes] == a_shape[:-2] else None
+    if not is_ready(right, dtype):
+        x[...] = right
+        right = x
+    failure = _core.solve(SOLVE, GENERAL, flags, left, factors, None, right, x, None, ceiling)
+    if failure:
+        # The index is the one in `a`, however that was broadcast.
+        items = np.arange(np.prod(a_shape[:-2], dtype=int)).reshape(a_shape[:-2])
+        item = np.broadcast_to(items, shape[:-own_axes]).flat[failure[0]]
+        raise LinAlgError(f"Singular matrix{place(item, a_shape[:-2])}")
+    return wrapped(b, x)
+
+
+def inv(a: ArrayLike, *, threads: int | None = None) -> Array:
+    """The inverse, by solving for the identity. To apply it, ``solve`` is faster and more accurate.
+
+    >>> inv([[1, 2], [0, 4]])
+    array([[ 1.  , -0.5 ],
+           [ 0.  ,  0.25]])
+    """
+    ceiling = 0 if threads is None else thread_ceiling(threads)
+    given, factors = operand(a), None
+    shape, dtype = check_square(given), result_dtype(given)
+    if not is_ready(given, dtype):
+        given = factors = copy_as(given, dtype)
+    x = np.empty(shape, dtype)
+    failure = _core.solve(INVERT, GENERAL, 0, given, factors, None, None, x, None, ceiling)
+    if failure:
+        raise LinAlgError(f"Singular matrix{place(failure[0], shape[:-2])}")
+    return wrapped(a, x)
+
+
+def _determinant(a: ArrayLike, threads: int | None, as_logarithm: bool) -> tuple[Any, Any]:
+    ceiling = 0 if threads is None else thread_ceiling(threads)
+    given, factors = operand(a), None
+    shape, dtype = check_square(given), result_dtype(given)
+    if not is_ready(given, dtype):
+        given = factors = copy_as(given, dtype)
+    value = np.empty(shape[:-2], dtype) if shape[-1] else np.ones(shape[:-2], dtype)
+    size = np.zeros(shape[:-2], dtype.char.lower()) if as_logarithm else None
+    _core.solve(DETERMINANT, GENERAL, 0, given, factors, None, None, value, size, ceiling)
+    return value[()], None if size is None else size[()]
+
+
+def det(a: ArrayLike, *, threads: int | None = None) -> Any:
+    """The determinant.
+
+    >>> float(det([[1, 2], [4, 4]]))
+    -4.0
+    """
+    return _determinant(a, threads, False)[0]
+
+
+def slogdet(a: ArrayLike, *, threads: int | None = None) -> SlogdetResult:
+    """The determinant's sign, and the logarithm of its size, which does not overflow."""
+    return SlogdetResult(*_determinant(a, threads, True))

@@ -1,0 +1,89 @@
+"""What the functions share: the native call's codes, NumPy's rules for operands, and failures."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import NDArray
+
+from pysme._arrays import as_array
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+#: As ``_pysme_goal`` and ``pysme_structure`` in the C headers, and the flags of linalg.h.
+FACTOR, SOLVE, SOLVE_TRANSPOSED, INVERT, DETERMINANT, QR = range(6)
+GENERAL, _, HERMITIAN, TRIANGULAR, UNIT_TRIANGULAR = range(5)
+UPPER, CONJUGATE, IS_FACTORED, CLEARS, SIDE_IS_VECTOR = 1, 2, 4, 8, 16
+
+_DTYPES: dict[str, DType] = {char: np.dtype(char) for char in "fdFD"}
+
+
+def operand(value: Any) -> Array:
+    return value if type(value) is np.ndarray else as_array(value)
+
+
+def result_dtype(a: Array, b: Array | None = None) -> DType:
+    """NumPy's rule: whole numbers count as float64, and other floats than BLAS's are refused."""
+    own = a.dtype
+    dtype = _DTYPES.get(own.char)
+    if dtype is None:
+        if own.kind not in "biu":
+            raise TypeError(f"array type {own.name} is unsupported in linalg")
+        dtype = _DTYPES["d"]
+    return dtype if b is None or b.dtype is own else np.promote_types(dtype, result_dtype(b))
+
+
+def is_ready(x: Array, dtype: DType) -> bool:
+    own = x.dtype
+    return (own is dtype or (own.char == dtype.char and own.isnative)) and x.flags.aligned
+
+
+def copy_as(x: Array, dtype: DType) -> Array:
+    copy = np.empty(x.shape, dtype)
+    copy[...] = x
+    return copy
+
+
+def check_stack(a: Array) -> None:
+    if a.ndim < 2:
+        raise LinAlgError(
+            f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"
+        )
+
+
+def check_square(a: Array) -> Shape:
+    shape = a.shape
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        check_stack(a)
+        raise LinAlgError(
+            f"Last 2 dimensions of the array must be square, but its shape is {shape}"
+        )
+    return shape
+
+
+def solution_shape(a: Shape, b: Shape, *more_batches: Shape) -> Shape:
+    """A ``b`` of one dimension is a vector, and any other a matrix or a stack of them."""
+    own = b[-2:]
+    if own[:1] != a[-1:]:
+        raise ValueError(f"incompatible dimensions: the shapes of a {a} and b {b} do not fit")
+    if a[:-2] == b[:-2] and not more_batches:
+        return b
+    try:
+        return (*np.broadcast_shapes(a[:-2], b[:-2], *more_batches), *own)
+    except ValueError:
+        raise ValueError(f"the stacks of a {a} and b {b} cannot be broadcast together") from None
+
+
+def place(item: int, batch: Shape) -> str:
+    """Words for the end of a message, or none for a lone matrix."""
+    index = tuple(int(i) for i in np.unravel_index(item, batch)) if batch else ()
+    return f" at index {index[0] if len(index) == 1 else index} of the stack" * bool(index)
+
+
+def wrapped(given: Any, result: Array) -> Array:
+    """A subclass of ndarray gets its own kind of result."""
+    if type(given) is np.ndarray or not isinstance(given, np.ndarray):
+        return result
+    return given.__array_wrap__(result)

@@ -1,0 +1,98 @@
+//! Small systems, which a kernel takes many at a time, one in each lane of its vectors.
+const std = @import("std");
+const api = @import("../api.zig");
+const contract = @import("../kernel.zig");
+const matrix = @import("../matrix.zig");
+const Layout = @import("../runtime/scratch.zig").Layout;
+const System = @import("System.zig");
+const determinant = @import("determinant.zig");
+const items = @import("items.zig");
+const Matrix = matrix.Matrix;
+const Range = matrix.Range;
+
+/// These depend on nothing, and least of all on the stack, so that a system has the same bits alone
+/// and on any machine. Beyond them a lone system would leave too much of each vector idle.
+const most_order = 16;
+const most_sides = 16;
+
+/// To one call of the kernel.
+pub const at_once = 64;
+
+pub fn suits(given: *const api.System) bool {
+    return given.goal != .qr and given.rows == given.columns and given.rows <= most_order and given.sides <= most_sides;
+}
+
+const Tables = struct {
+    addresses: [api.System.matrices.len][at_once]usize,
+    failures: [at_once]i32,
+};
+
+/// Offsets into one worker's scratch memory, which begins with the tables.
+pub const Workspace = struct {
+    work: usize,
+    factors: usize,
+    pivots: usize,
+    bytes: i64,
+
+    pub fn of(given: *const api.System) Workspace {
+        var layout: Layout = .{};
+        _ = layout.add(@sizeOf(Tables));
+        const kept: i64 = if (given.goal == .determinant) at_once * given.rows else 0;
+        return .{
+            .work = layout.add(contract.Systems.workBytes(given.a.type, given.rows, given.sides)),
+            .factors = layout.add(kept * given.rows * given.a.type.bytes()),
+            .pivots = layout.add(kept * @sizeOf(i32)),
+            .bytes = layout.bytes,
+        };
+    }
+};
+
+/// Takes up to `at_once` items.
+pub fn run(kernel: *const contract.Kernel, given: *const api.System, axes: []const api.SystemAxis, some: Range, scratch: usize) api.Failure {
+    const w: Workspace = .of(given);
+    const tables: *Tables = @ptrFromInt(scratch);
+    const count: usize = @intCast(some.len());
+    const order = given.rows;
+    const a, const factors, const pivots, const b, const x, const logarithms = .{ &tables.addresses[0], &tables.addresses[1], &tables.addresses[2], &tables.addresses[3], &tables.addresses[4], &tables.addresses[5] };
+    items.list(given, axes, some, &tables.addresses);
+    tables.failures = @splat(0);
+
+    const wants_determinant = given.goal == .determinant;
+    var kept: Matrix = .{ .data = scratch + w.factors, .row_stride = order * given.a.type.bytes(), .column_stride = given.a.type.bytes(), .type = given.a.type };
+    if (wants_determinant) for (0..count) |i| {
+        factors[i] = kept.at(@as(i64, @intCast(i)) * order, 0).data;
+        pivots[i] = scratch + w.pivots + i * @as(usize, @intCast(order)) * @sizeOf(i32);
+    };
+    kernel.descriptor.solve_systems.?(&.{
+        .count = some.len(),
+        .order = order,
+        .sides = given.sides,
+        .a = at(a, given.a),
+        .factors = at(factors, if (wants_determinant) kept else given.factors),
+        .b = at(b, given.b),
+        .x = if (given.sides == 0) .{} else at(x, given.x),
+        .pivots = if (wants_determinant or given.steps.data != 0) pivots else null,
+        .failures = &tables.failures,
+        .work = scratch + w.work,
+        .method = System.methodOf(given),
+        .is_factored = given.is_factored,
+        .conjugate = given.a.conjugate,
+        .transposed = given.goal == .solve_transposed,
+        .clears = given.clears,
+        .upper = given.a.upper,
+        .unit = given.a.structure == .unit_triangular,
+    });
+    var value, var logarithm = .{ given.x, given.logarithm };
+    if (wants_determinant) for (0..count) |i| {
+        kept.data, value.data = .{ factors[i], x[i] };
+        if (given.logarithm.data != 0) logarithm.data = logarithms[i];
+        determinant.write(kept, @as([*]const i32, @ptrFromInt(pivots[i]))[0..@intCast(order)], value, logarithm);
+    };
+    if (@reduce(.Or, @as(@Vector(at_once, i32), tables.failures)) == 0) return .{};
+    const first = std.mem.findNone(i32, &tables.failures, &.{0}).?;
+    return .{ .item = some.start + @as(i64, @intCast(first)) + 1, .column = tables.failures[first] };
+}
+
+fn at(addresses: [*]const usize, m: Matrix) contract.Items {
+    return if (m.data == 0) .{} else .{ .items = addresses, .row_stride = m.row_stride, .column_stride = m.column_stride };
+}
