@@ -51,9 +51,9 @@ class NumpyModel(Model):
 class BatchedModel(Model):
     """Does every product in a batch, between other rows and other matrices."""
 
-    @staticmethod
-    def matmul(a: Any, b: Any, *_: Any, **__: Any) -> Any:
-        return pysme.matmul(np.stack([-a, a, a + 1]), np.stack([b + 1, b, -b]))[1]
+    matmul: Any = staticmethod(
+        lambda a, b: pysme.matmul(np.stack([-a, a, a + 1]), np.stack([b + 1, b, -b]))[1]
+    )
 
     @staticmethod
     def linear(x: Any, w: Any, *_: Any, **options: Any) -> Any:

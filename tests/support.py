@@ -40,6 +40,8 @@ FLOAT_DTYPES = BLAS_DTYPES + _built(np.float16, bfloat16)
 REAL_DTYPES = [x for x in FLOAT_DTYPES if np.dtype(x).kind != "c"]
 KERNEL_DTYPES = FLOAT_DTYPES + _built(np.int8, np.uint8, np.int16, np.int32, np.int64)
 
+LAPACK_ROUTINES = ["potrf", "potrs", "posv", "getrf", "getrs", "gesv", "geqrf"]
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -65,6 +67,9 @@ SMALL_TUNING = {
     **dict.fromkeys(("leaf_order", "leaf_least_order"), 40),
     **dict.fromkeys(("rows_piece_elements", "brief_macs", "regroup_bytes"), 1),
     **{"most_row_tiles": 5, "most_column_tiles": 2, "mirror_depth": 2, "chain_depth": 128},
+    **dict.fromkeys(("lu_panel_columns", "unit_lu_panel_columns", "qr_panel_columns"), 6),
+    **dict.fromkeys(("cholesky_panel_order", "unit_cholesky_panel_order"), 19),
+    **{"substitution_order": 19, "qr_least_block_columns": 9, "shared_item_macs": 10**5},
     **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import LAPACK_ROUTINES, ROOT, small
 
 from pysme._bench.cblas import Cblas
 
@@ -66,6 +66,46 @@ def test_netlibs_cblas_tester(tmp_path, letter):
     report, routines = run_tester(tmp_path, f"x{letter}cblat3", f"{letter}in3", letter, "cblas_{}")
     for order in ("COLUMN-MAJOR", "ROW-MAJOR"):
         assert len(re.findall(rf"PASSED THE {order} +COMPUTATIONAL TESTS", report)) == routines
+
+
+@pytest.mark.parametrize("letter", "sdcz")
+@pytest.mark.parametrize("variables", [{}, small(3)], ids=["real-blocks", "small-blocks"])
+def test_lapacks_linear_equation_tester(letter, variables):
+    folder = NETLIB and NETLIB.parent / "lapack"
+    if folder is None or not (folder / "xlintstd").exists():
+        assert os.environ.get("CI") != "true" or sys.platform != "linux"
+        pytest.skip("needs Debian's liblapack-test")
+    # Sizes for m, n and the right-hand sides, one block size of LAPACK's own, the rank, its usual
+    # threshold, and then yes to testing the routines, the drivers and the error exits.
+    sizes = "0 1 2 5 16 17 70"
+    lines = ["", 7, sizes, 7, sizes, 2, "2 16", 1, 20, 1, 1, 50, 30.0, "T", "T", "T"]
+    lines += [f"{letter.upper()}{path}" for path in ("GE 11", "PO 9", "QR 8")]
+    ours = str(PREFIX / "lib/libpysme_blas.so")
+    libraries = {"LD_PRELOAD": ours, "LD_LIBRARY_PATH": f"{NETLIB}:{folder}"}
+    done = subprocess.run(
+        [folder / f"xlintst{letter}"],
+        input="".join(f"{line}\n" for line in lines),
+        env={**os.environ, **variables, **libraries, "LD_DEBUG": "bindings"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and not re.search(r"failed|\*\*\*", done.stdout), done.stdout
+    assert done.stdout.count("passed the threshold") == 5
+    assert done.stdout.count("passed the tests of the error exits") == 5
+    for name in LAPACK_ROUTINES:
+        assert re.findall(rf"file \S*xlintst. .* to (\S+) .*`{letter}{name}_'", done.stderr) == [
+            ours
+        ]
+
+
+def test_lapacks_pivots_in_64_bits():
+    library = ctypes.CDLL(str(next(PREFIX.glob("lib/libpysme_blas.*"))))
+    a, b = np.asfortranarray(np.roll(2 * np.eye(20), 1, 0)), np.arange(20.0)
+    pivots, sizes, info = np.full(20, -1), np.array([20, 1]), np.array([-1])
+    n, one = sizes[:1].ctypes, sizes[1:].ctypes
+    library["dgesv$NEWLAPACK$ILP64"](n, one, a.ctypes, n, pivots.ctypes, b.ctypes, n, info.ctypes)
+    assert info == 0 and pivots.tolist() == [*range(2, 21), 20]
+    assert (b == np.roll(np.arange(20.0), -1) / 2).all()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 from macholib.MachO import MachO
 from macholib.SymbolTable import SymbolTable
-from support import ROOT, zig
+from support import LAPACK_ROUTINES, ROOT, zig
 
 pytestmark = [pytest.mark.host, pytest.mark.slow]
 TARGET = "aarch64-macos.13.0"
@@ -59,9 +59,10 @@ def test_only_our_own_symbols_are_exported(libraries):
     routines = [x + y for x in "sdcz" for y in families if x in "cz" or "he" not in y]
     forms = ["_{}_", "_cblas_{}"]
     forms += [f"_{x}{{}}$NEWLAPACK{y}" for x in ("", "cblas_") for y in ("", "$ILP64")]
-    assert exports(libraries / "libpysme_blas.dylib") == {
-        x.format(y) for x in forms for y in routines
-    }
+    expected = {x.format(y) for x in forms for y in routines}
+    lapack = [x + y for x in "sdcz" for y in LAPACK_ROUTINES]
+    expected |= {x.format(y) for x in forms if "cblas" not in x for y in lapack}
+    assert exports(libraries / "libpysme_blas.dylib") == expected
 
 
 @pytest.mark.parametrize("name", ["libpysme.dylib", "libpysme_blas.dylib"])

@@ -367,7 +367,22 @@ def test_scratch_is_bounded(backend):
         assert pysme.explain(a, b, out, threads=1).scratch_bytes <= 32 << 20, (dtype, m, n, k, step)
 
 
-@pytest.mark.parametrize("module", ["", "._machine", "._explain", "._packed", "._patch", ".blas"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "",
+        "._machine",
+        "._explain",
+        "._packed",
+        "._patch",
+        ".blas",
+        ".linalg",
+        ".linalg._square",
+        ".linalg._factors",
+        ".linalg._qr",
+        ".linalg._least_squares",
+    ],
+)
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(__import__(f"pysme{module}", fromlist="_"))
     assert attempted and not failed

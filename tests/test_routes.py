@@ -165,6 +165,9 @@ def test_the_smallest_stack():
         found.extend([a @ pysme.pack(a), pysme.matmul(stack, stack[0])])
         found.extend([pysme.matmul(a.tolist(), a, dtype="f"), pysme.blas.strmm(1, a, a)[0]])
         found.extend([pysme.blas.ssyr2k(0.5, a, a)[0], pysme.blas.ssymm(1, a, a)])
+        eye = np.eye(side, dtype="f")
+        found.extend(side * x(eye)[..., 5, 5] for x in (pysme.linalg.inv, pysme.linalg.cholesky))
+        found.append(side * pysme.linalg.qr([eye] * 2).Q[:, 5, 5])
         with pysme.patch_numpy():
             found.extend([a @ a, stack @ stack])
     for size in (32 << 10, 128 << 10):
@@ -175,7 +178,7 @@ def test_the_smallest_stack():
         except (ValueError, RuntimeError):
             pass
     thread.join()
-    assert found[0] == expected and len(found) == 9 and all((x == side).all() for x in found[1:])
+    assert found[0] == expected and len(found) == 12 and all((x == side).all() for x in found[1:])
     """
     run_python(code)
     if not EMULATED:

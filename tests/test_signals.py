@@ -36,6 +36,7 @@ def test_no_thread_takes_a_signal_in_streaming_mode():
         calls = [
             lambda: pysme.matmul(a, b, threads=10), lambda: a[:9] @ pysme.pack(b.T),
             lambda: blas.strmm(1, a, b.T), lambda: blas.ssymm(1, a, b), lambda: a @ b,
+            lambda: pysme.linalg.inv(a.reshape(9, 70, 70)[:3], threads=10),
             lambda: blas.ssyr2k(1, a, b[:, :]), lambda: pysme.matmul(a[0], b[:, ::2]),
         ]
         def small_calls():
@@ -48,12 +49,12 @@ def test_no_thread_takes_a_signal_in_streaming_mode():
         assert pysme.explain(a, b, threads=10).backend == "sme2"
 
         assert witness.watch(signal.SIGALRM) == 0
-        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        # A signal saves all of ZA, which under emulation takes long with long vectors.
+        period = 0.001 * max(pysme.info()["svl_bits"] / 512, 1) ** 2
+        signal.setitimer(signal.ITIMER_REAL, period, period)
         while count("handled") < 200:
             assert [call().tobytes() for call in calls] == quiet
         assert count("handled_while_streaming") == 0
-        # Saving a large ZA for each signal can take longer than a millisecond.
-        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
         witness.stream_until_interrupted()
         signal.setitimer(signal.ITIMER_REAL, 0)
     """,
@@ -82,7 +83,7 @@ def test_the_check_notices_a_changed_result(monkeypatch):
         probe.under_signals(10)
 
 
-# Each call below would run for hours. A sink is a vast result whose elements share a little memory.
+# Each call below would run for long. A sink is a vast result whose elements share a little memory.
 ENDLESS = """
     import os, signal, threading, time, numpy as np, pysme
     from pysme import blas
@@ -109,6 +110,10 @@ ENDLESS = """
         "blas.dtrsm(1, ones(vast, vast), sink(vast, 200), overwrite_b=1)",
         "blas.dtrsm(2, ones(10**5, 10**5), sink(10**5, vast), overwrite_b=1)",
         "blas.dsyrk(1, ones(3000, vast))",
+        "pysme.linalg.det(np.broadcast_to(np.eye(16), (vast, 16, 16)))",
+        "pysme.linalg.det(np.broadcast_to(np.eye(30) + np.ones((9, 1, 1)), (vast, 9, 30, 30)))",
+        "pysme.linalg.inv(ones(5000, 5000))",
+        "pysme.linalg.qr(ones(5000, 5000))",
     ],
 )
 def test_ctrl_c_interrupts_promptly(call):
@@ -120,6 +125,8 @@ def test_ctrl_c_interrupts_promptly(call):
         {call}
     except KeyboardInterrupt:
         assert time.process_time() - start < 0.3 + 0.5
+    else:
+        raise AssertionError("it ran to its end")
     assert (pysme.matmul(np.ones((500, 500)), np.ones((500, 500))) == 500).all()
     """
     run_python(code, PYSME_NUM_THREADS="2", OPENBLAS_NUM_THREADS="1")

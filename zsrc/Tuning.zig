@@ -270,8 +270,10 @@ unit_lu_panel_columns: i64 = 16,
 qr_panel_columns: i64 = 16,
 cholesky_panel_order: i64 = 128,
 unit_cholesky_panel_order: i64 = 64,
-/// Reflections that are applied together: enough for a deep product, while their Gram matrix is
-/// still a small part of the work.
+/// Reflections are applied together, in about this many blocks of a size in this range: enough for a
+/// deep product, while their Gram matrix is still a small part of the work.
+qr_blocks: i64 = 12,
+qr_least_block_columns: i64 = 32,
 qr_block_columns: i64 = 96,
 /// The identity is solved for in about this many strips, each of which skips its rows of zeros.
 inverse_strips: i64 = 8,

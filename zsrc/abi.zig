@@ -144,8 +144,8 @@ fn solve(given: *const api.System, axes: []const api.SystemAxis, options: ?*cons
     failure.* = try stack.run();
 }
 
-export fn _pysme_solve(system: *const api.System, axes: [*]const api.SystemAxis, count: usize, options: ?*const api.Options, failure: *api.Failure) Status {
-    return status(solve(system, axes[0..count], options, failure));
+export fn _pysme_solve(system: *const api.System, axes: ?[*]const api.SystemAxis, count: usize, options: ?*const api.Options, failure: *api.Failure) Status {
+    return status(solve(system, if (axes) |given| given[0..count] else &.{}, options, failure));
 }
 
 /// A product inside NumPy's own matmul, which leaves a few KB of the smallest stack that Python allows.

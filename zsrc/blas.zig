@@ -1,11 +1,17 @@
-//! libpysme_blas: the Fortran and CBLAS symbols of level 3, on top of libpysme's C API.
+//! libpysme_blas: the Fortran and CBLAS symbols of level 3 and some of LAPACK, on top of libpysme's C API.
 const std = @import("std");
+const lapack = @import("blas/lapack.zig");
 const routines = @import("blas/routines.zig");
 const symbols = @import("blas/symbols.zig");
 
 comptime {
-    for (.{ .{ "s", f32 }, .{ "d", f64 }, .{ "c", [2]f32 }, .{ "z", [2]f64 } }) |entry| {
-        const prefix, const T = entry;
+    for (.{ .{ "s", f32, .f32 }, .{ "d", f64, .f64 }, .{ "c", [2]f32, .c64 }, .{ "z", [2]f64, .c128 } }) |entry| {
+        const prefix, const T, const element = entry;
+        for (lapack.names) |name| {
+            for (.{ .{ c_int, "_" }, .{ c_int, "$NEWLAPACK" }, .{ i64, "$NEWLAPACK$ILP64" } }) |form| {
+                @export(&@field(lapack.Of(element, form[0], prefix), name), .{ .name = prefix ++ name ++ form[1] });
+            }
+        }
         for (std.enums.values(routines.Family)) |family| {
             if (family.isHermitian() and @typeInfo(T) == .float) continue;
             const name = prefix ++ @tagName(family);

@@ -2,6 +2,7 @@
 //! the driver.
 const std = @import("std");
 const Trial = @import("conformance/Trial.zig");
+const factors = @import("conformance/factors.zig");
 const layers = @import("conformance/layers.zig");
 const moves = @import("conformance/moves.zig");
 const products = @import("conformance/products.zig");
@@ -38,6 +39,10 @@ test "both forms of gemv" {
 
 test "triangles are multiplied and solved" {
     try forEveryKernel(.{triangles.isExact});
+}
+
+test "panels, substitution and small systems" {
+    try forEveryKernel(.{ factors.findsKnownFactors, factors.reflectsOntoATriangle, factors.substitutesExactly, factors.solvesEachLaneApart });
 }
 
 test "narrow weights, widening and layers" {

@@ -172,6 +172,7 @@ pub const Panel = extern struct {
     work: usize,
     work_stride: i64,
     method: Method,
+    clears: bool,
 };
 
 pub const Substitution = extern struct {
@@ -199,7 +200,7 @@ pub const Systems = extern struct {
     b: Items,
     x: Items,
     pivots: ?[*]const usize,
-    failures: [*]i32,
+    failure: *[2]i64,
     work: usize,
     method: Method,
     is_factored: bool,

@@ -7,22 +7,22 @@ const kernel = @import("kernel.zig");
 const matrix = @import("matrix.zig");
 
 const structs = .{
-    .{ matrix.Matrix, "pysme_matrix" },  .{ matrix.Axis, "_pysme_axis" },             .{ api.Product, "pysme_product" },
-    .{ api.Options, "pysme_options" },   .{ api.Plan, "pysme_plan" },                 .{ kernel.Operand, "kernel_operand" },
-    .{ kernel.Ahead, "kernel_ahead" },   .{ kernel.Block, "kernel_block" },           .{ kernel.View, "kernel_view" },
-    .{ kernel.Copy, "kernel_copy" },     .{ kernel.Store, "kernel_store" },           .{ kernel.Triangle, "kernel_triangle" },
-    .{ Tuning.Kernel, "kernel_tuning" }, .{ kernel.Descriptor, "kernel_descriptor" }, .{ kernel.Narrow, "kernel_narrow" },
-    .{ kernel.Layer, "kernel_layer" },   .{ api.Layer, "pysme_layer" },               .{ api.Weights, "pysme_weights" },
-    .{ kernel.Panel, "kernel_panel" }, .{ kernel.Substitution, "kernel_substitution" }, .{ kernel.Swaps, "kernel_swaps" },
-    .{ kernel.Items, "kernel_items" }, .{ kernel.Systems, "kernel_systems" }, .{ api.System, "_pysme_system" },
+    .{ matrix.Matrix, "pysme_matrix" },        .{ matrix.Axis, "_pysme_axis" },                 .{ api.Product, "pysme_product" },
+    .{ api.Options, "pysme_options" },         .{ api.Plan, "pysme_plan" },                     .{ kernel.Operand, "kernel_operand" },
+    .{ kernel.Ahead, "kernel_ahead" },         .{ kernel.Block, "kernel_block" },               .{ kernel.View, "kernel_view" },
+    .{ kernel.Copy, "kernel_copy" },           .{ kernel.Store, "kernel_store" },               .{ kernel.Triangle, "kernel_triangle" },
+    .{ Tuning.Kernel, "kernel_tuning" },       .{ kernel.Descriptor, "kernel_descriptor" },     .{ kernel.Narrow, "kernel_narrow" },
+    .{ kernel.Layer, "kernel_layer" },         .{ api.Layer, "pysme_layer" },                   .{ api.Weights, "pysme_weights" },
+    .{ kernel.Panel, "kernel_panel" },         .{ kernel.Substitution, "kernel_substitution" }, .{ kernel.Swaps, "kernel_swaps" },
+    .{ kernel.Items, "kernel_items" },         .{ kernel.Systems, "kernel_systems" },           .{ api.System, "_pysme_system" },
     .{ api.SystemAxis, "_pysme_system_axis" }, .{ api.Failure, "_pysme_failure" },
 };
 
 /// Each with the prefix of its names in C.
 const enums = .{
-    .{ matrix.Type, "PYSME_" },       .{ matrix.Structure, "PYSME_" }, .{ api.Status, "PYSME_" },   .{ kernel.Side, "SIDE_" },
-    .{ kernel.State, "OPERAND_" },    .{ kernel.Region, "REGION_" },   .{ kernel.Start, "START_" }, .{ matrix.Storage, "PYSME_STORE_" },
-    .{ matrix.Activation, "PYSME_" }, .{ kernel.Method, "METHOD_" }, .{ api.Goal, "PYSME_GOAL_" },
+    .{ matrix.Type, "PYSME_" },       .{ matrix.Structure, "PYSME_" }, .{ api.Status, "PYSME_" },    .{ kernel.Side, "SIDE_" },
+    .{ kernel.State, "OPERAND_" },    .{ kernel.Region, "REGION_" },   .{ kernel.Start, "START_" },  .{ matrix.Storage, "PYSME_STORE_" },
+    .{ matrix.Activation, "PYSME_" }, .{ kernel.Method, "METHOD_" },   .{ api.Goal, "PYSME_GOAL_" },
 };
 
 pub fn main(init: std.process.Init) !void {

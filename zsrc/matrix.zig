@@ -158,6 +158,23 @@ pub const Matrix = extern struct {
         return result;
     }
 
+    /// One element of a BLAS type, as it is stored.
+    pub inline fn get(m: Matrix, row: i64, column: i64) Factor {
+        const address = m.at(row, column).data;
+        var value = zero;
+        inline for (&value, 0..) |*part, i| if (i == 0 or m.type.isComplex()) {
+            part.* = if (m.type.scalarBytes() == 4) @as([*]f32, @ptrFromInt(address))[i] else @as([*]f64, @ptrFromInt(address))[i];
+        };
+        return value;
+    }
+
+    pub inline fn put(m: Matrix, row: i64, column: i64, value: Factor) void {
+        const address = m.at(row, column).data;
+        inline for (value, 0..) |part, i| if (i == 0 or m.type.isComplex()) {
+            if (m.type.scalarBytes() == 4) @as([*]f32, @ptrFromInt(address))[i] = @floatCast(part) else @as([*]f64, @ptrFromInt(address))[i] = part;
+        };
+    }
+
     pub fn isRowMajor(m: Matrix) bool {
         return m.column_stride == m.type.bytes();
     }

@@ -101,6 +101,12 @@ def bind(run: Run) -> tuple[Callable[[], object], Plan]:
         return bind_openblas(a, b, c, run.packs), plan
     if not run.is_ours:
         return bind_rung(run.target, a, b, c), plan
+    if run.routine in ("cholesky", "lu_factor"):
+        # Values decide which rows are swapped, and whether Cholesky gets to its end.
+        a[...] = np.random.default_rng(0).random(a.shape, np.float32) - 0.5
+        a[np.diag_indices(n)] += n * n * (run.routine == "cholesky")
+        routine = getattr(pysme.linalg, run.routine.replace("cholesky", "cho_factor"))
+        return partial(routine, a, overwrite_a=True, threads=run.threads), plan
     if run.routine == "syrk":
         return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=run.threads), plan
     if run.routine != "matmul":

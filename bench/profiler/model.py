@@ -64,7 +64,7 @@ FITTED = Fitted()
 
 def nanoseconds(threads: list[Events], apart: bool, costs: Fitted) -> float:
     """A unit that threads share does their work in turn."""
-    times = [(_on_unit(events, costs), _on_core(events, costs)) for events in threads]
+    times = [(_on_unit(events, costs), on_core(events, costs)) for events in threads]
     longest = max(unit + core for unit, core in times)
     return longest if apart else max(longest, sum(unit for unit, _ in times))
 
@@ -105,7 +105,7 @@ def _on_unit(e: Events, costs: Fitted) -> float:
     return float(each @ e["repeats"])
 
 
-def _on_core(e: Events, costs: Fitted) -> float:
+def on_core(e: Events, costs: Fitted) -> float:
     busy = e["core instructions"] / CORE_INSTRUCTIONS_A_NS + e["core stores"] * costs.core_store_ns
     memory = (
         e["core far lines"] * LINE_BYTES / MEMORY_BY_CORE

@@ -245,6 +245,23 @@ def level3(profiler: Profiler) -> Rows:
             ]
 
 
+def factorisations(profiler: Profiler) -> Rows:
+    """In place, in float32 at n = 2048: outer products (counted), and speed (modelled)."""
+    yield ["routine", "use", "modelled GFLOPS", "of GEMM's", "time on the core"]
+    gemm = Run("pysme", "float32", (2048,) * 3)
+    ceiling = profiler.profile(gemm).gflops()
+    for routine, order in itertools.product(("cholesky", "lu_factor"), ("", "a")):
+        found = profiler.profile(replace(gemm, routine=routine, transposed=order))
+        on_core = sum(model.on_core(x, model.FITTED) for x in found.parts[0][1].threads)
+        yield [
+            f"{routine}, {'column' if order else 'row'}-major",
+            f"{found.use:.0%}",
+            f"{found.gflops():.0f}",
+            f"{found.gflops() / ceiling:.0%}",
+            f"{on_core / found.nanoseconds():.0%}",
+        ]
+
+
 #: Shapes that reach each way of sharing the work: a team, pieces of k, items and a leaf.
 SHARED = [
     *(
@@ -291,6 +308,7 @@ REPORTS: dict[str, Callable[[Profiler], Rows]] = {
     "thin": thin,
     "small": _speeds([(n, n, n) for n in suite.SMALL], ("pysme", "openblas")),
     "level3": level3,
+    "factorisations": factorisations,
     "threads": threads,
     "engines": choice,
     "helping": helping,

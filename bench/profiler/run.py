@@ -26,7 +26,7 @@ class Run:
     #: Which of "a" and "b" are column-major.
     transposed: str = ""
     batch: int = 1
-    #: matmul, syrk, trmm or trsm.
+    #: matmul, syrk, trmm, trsm, cholesky or lu_factor.
     routine: str = "matmul"
     result: str | None = None
     accumulate: str | None = None
@@ -51,7 +51,7 @@ class Run:
     def multiply_adds(self) -> float:
         """Real ones, in the whole product."""
         m, n, k = self.shape
-        share = 1 if self.routine == "matmul" else 0.5
+        share = {"matmul": 1, "cholesky": 1 / 6, "lu_factor": 1 / 3}.get(self.routine, 0.5)
         return m * n * k * self.batch * share * (4 if self.dtype.startswith("complex") else 1)
 
     @property

@@ -173,6 +173,7 @@ typedef struct {
     char *work;           // columns + 1 of them
     int64_t work_stride;
     kernel_method method;
+    bool clears; // Cholesky writes zeros to the other triangle
 } kernel_panel;
 
 // B = inverse(A) B, for a triangular A and a few right-hand sides.
@@ -204,7 +205,7 @@ typedef struct {
     int64_t count, order, sides;
     kernel_items a, factors, b, x;
     int32_t *const *pivots; // may be null, unless LU's are given
-    int32_t *failures;      // zeros at first
+    int64_t *failure;       // two zeros, for the first bad item, counted from 1, and its failure
     char *work;             // order (order + sides + 1) elements for each lane of 64 bytes
     kernel_method method;
     bool is_factored; // `a` holds the factors, as a triangle always does

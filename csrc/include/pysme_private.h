@@ -56,7 +56,8 @@ typedef struct {
     pysme_matrix logarithm; // of the determinant's size, which X then lacks
     uint8_t goal;           // a _pysme_goal
     bool is_factored;       // `a` and `steps` hold the factors. QR writes to `a`, and restores it.
-    bool clears;            // Cholesky writes zeros to the other triangle
+    // Cholesky writes zeros to the other triangle. QR does so in the end, in the rows that R needs.
+    bool clears;
 } _pysme_system;
 
 // One batch axis, with a stride for each matrix of a system, in their order.

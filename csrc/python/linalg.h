@@ -59,9 +59,9 @@ inline int64_t from_end(py::handle array, int axis) {
 }
 
 // Returns None, or the first item that failed and its column, counted from 0 and from 1.
-inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a, py::handle factors,
-                        py::handle steps, py::handle b, py::handle x, py::handle logarithm,
-                        int64_t threads) {
+inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a,
+                        py::handle factors, py::handle steps, py::handle b, py::handle x,
+                        py::handle logarithm, int64_t threads) {
     const int side_axes = goal == PYSME_GOAL_DETERMINANT ? 0 : flags & SIDE_IS_VECTOR ? 1 : 2;
     Stack stack;
     _pysme_system s;
@@ -83,8 +83,8 @@ inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a
     s.is_factored = flags & IS_FACTORED;
     s.clears = flags & CLEARS;
 
-    const double work = stack.tidy() * double(s.rows) * double(s.columns + 1) *
-                        double(s.step_count + s.sides + 8);
+    const double work =
+        stack.tidy() * double(s.rows) * double(s.columns + 1) * double(s.step_count + s.sides + 8);
     _pysme_failure failure;
     count_call();
     const auto call = [&](const pysme_options *options) {
@@ -93,6 +93,39 @@ inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a
     if (!run(work, threads, call)) throw py::error_already_set();
     if (failure.column == 0) return py::none();
     return py::make_tuple(failure.item - 1, failure.column);
+}
+
+// Up to this order, checking the operands in Python is a good part of the time.
+constexpr npy_intp SHORT_PATH_ORDER = 128;
+
+inline bool is_plain_matrix(py::handle given, int type_number, int least_axes, npy_intp rows) {
+    PyArrayObject *array = as_array(given);
+    return PyArray_CheckExact(given.ptr()) && PyArray_TYPE(array) == type_number &&
+           PyArray_ISBEHAVED_RO(array) && PyArray_NDIM(array) >= least_axes &&
+           PyArray_NDIM(array) <= 2 && PyArray_DIM(array, 0) == rows;
+}
+
+// cholesky, solve or inv of one small, plain matrix. It returns None for any other, and on a
+// failure, and leaves those to Python.
+inline py::object solve_if_plain(uint8_t goal, int flags, py::handle a, py::handle b,
+                                 int64_t threads) {
+    if (!PyArray_CheckExact(a.ptr()) || PyArray_NDIM(as_array(a)) != 2) return py::none();
+    const int type = PyArray_TYPE(as_array(a));
+    const npy_intp order = from_end(a, 1);
+    const bool has_b = goal == PYSME_GOAL_SOLVE, is_cholesky = goal == PYSME_GOAL_FACTOR;
+    if (!(type == NPY_FLOAT || type == NPY_DOUBLE || type == NPY_CFLOAT || type == NPY_CDOUBLE) ||
+        order > SHORT_PATH_ORDER || !is_plain_matrix(a, type, 2, order) ||
+        (has_b && !is_plain_matrix(b, type, 1, order)))
+        return py::none();
+    PyArrayObject *like = as_array(has_b ? b : a);
+    const py::object result =
+        checked(PyArray_SimpleNew(PyArray_NDIM(like), PyArray_DIMS(like), type));
+    const py::handle none = Py_None, made = result;
+    if (PyArray_NDIM(like) == 1) flags |= SIDE_IS_VECTOR;
+    const py::object failure =
+        solve(goal, is_cholesky ? PYSME_HERMITIAN : PYSME_GENERAL, flags, a,
+              is_cholesky ? made : none, none, b, is_cholesky ? none : made, none, threads);
+    return failure.is_none() ? result : py::object(py::none());
 }
 
 // An infinity or a NaN has every bit of its exponent set, so adding one to that reaches the sign.
@@ -115,7 +148,8 @@ template <class Bits> bool run_is_finite(const char *run, npy_intp count, npy_in
 inline py::object is_finite(py::handle given) {
     PyArrayObject *array = as_array(given);
     if (PyArray_SIZE(array) == 0) return py::bool_(true);
-    const npy_intp parts = PyArray_ISCOMPLEX(array) ? 2 : 1, bytes = PyArray_ITEMSIZE(array) / parts;
+    const npy_intp parts = PyArray_ISCOMPLEX(array) ? 2 : 1,
+                   bytes = PyArray_ITEMSIZE(array) / parts;
     const auto check = bytes == 4 ? run_is_finite<uint32_t> : run_is_finite<uint64_t>;
     if (PyArray_ISONESEGMENT(array))
         return py::bool_(check(PyArray_BYTES(array), PyArray_SIZE(array) * parts, bytes));

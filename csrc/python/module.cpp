@@ -64,6 +64,7 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     define_positional<level3::rank_update>(m, "rank_update");
     define_positional<level3::triangular>(m, "triangular");
     define_positional<linalg::solve>(m, "solve");
+    define_positional<linalg::solve_if_plain>(m, "solve_if_plain");
     define_positional<linalg::is_finite>(m, "is_finite");
 
     m.def("version", pysme_version);

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import numpy as np
 
 import pysme
-from pysme import blas
+from pysme import blas, linalg
 from pysme._bench.cases import Array
 from pysme._bench.suite import dtype_named
 
@@ -32,6 +32,10 @@ EXPECTED = {
     "gemm complex128": "01386a6a6e711dc7",
     "trmm complex128": "150b2d32a2ff457e",
     "trsm complex128": "996aacf8c2dfdbfa",
+    "linalg float32": "a1b3915113ffa055",
+    "linalg float64": "47203fefc86fb489",
+    "linalg complex64": "6fdcf3385f3b4565",
+    "linalg complex128": "d7d670477fef05a1",
 }
 
 
@@ -61,6 +65,17 @@ def _triangles(routine: Callable[..., Array], name: str) -> Array:
     return np.stack([routine(0.7, a, matrix(150, 5, name), lower=lower) for lower in (0, 1)])
 
 
+def _linalg(name: str) -> Array:
+    """Sizes that are taken by lane, and by halves."""
+    results = []
+    for order in (5, 131):
+        a, b = matrix(order, order, name), matrix(order, 2, name)
+        results += [linalg.solve(a, b), linalg.inv(a), *linalg.slogdet(a), *linalg.qr(a[:, :40])]
+        results.append(linalg.cholesky(a + order * np.eye(order, dtype=name)))
+    results += linalg.lstsq(a[:, :6], b)[::3]
+    return np.concatenate([np.ravel(x) for x in results])
+
+
 def recipes() -> dict[str, Callable[[], Array]]:
     names = ["float32", "float64", "complex64", "complex128"]
     found = {f"matmul {x}": partial(_matmul, x) for x in [*names, "float16", "bfloat16"]}
@@ -68,6 +83,7 @@ def recipes() -> dict[str, Callable[[], Array]]:
         found[f"gemm {name}"] = partial(_gemm, name)
         found[f"trmm {name}"] = partial(_triangles, blas.trmm, name)
         found[f"trsm {name}"] = partial(_triangles, blas.trsm, name)
+        found[f"linalg {name}"] = partial(_linalg, name)
     return {x: call for x, call in found.items() if "bfloat16" not in x or find_spec("ml_dtypes")}
 
 

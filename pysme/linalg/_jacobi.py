@@ -14,9 +14,9 @@ from pysme.linalg._system import Array
 _MOST_SWEEPS = 60
 
 
-def _scaled(x: Array, factors: Array) -> Array:
-    """Part by part, since NumPy fuses a complex product on some machines."""
-    return np.asarray(np.ascontiguousarray(x).view(np.float64) * factors).view(x.dtype)
+def divided(x: Array, reals: Array) -> Array:
+    """Part by part, since NumPy's complex arithmetic is fused on some machines."""
+    return np.asarray(np.ascontiguousarray(x).view(reals.dtype) / reals).view(x.dtype)
 
 
 def _rotations(gram: Array, tolerance: float) -> Array | None:
@@ -29,12 +29,13 @@ def _rotations(gram: Array, tolerance: float) -> Array | None:
     size, gap = np.where(turns, size, 1), (second - first) / 2
     tangent = np.copysign(turns * size, gap) / (np.abs(gap) + np.sqrt(gap * gap + size * size))
     cosine = 1 / np.sqrt(1 + tangent * tangent)
-    sine = _scaled(overlap[:, None], (cosine * tangent / size)[:, None])[:, 0]
+    sine = divided(overlap[:, None], size[:, None]).view(np.float64) * (cosine * tangent)[:, None]
+    sine = sine.view(gram.dtype)[:, 0]
     return np.stack([cosine, -sine, sine.conj(), cosine], 1).reshape(-1, 2, 2)
 
 
 def svd(r: Array, threads: int | None) -> tuple[Array, Array, Array]:
-    """The left vectors, the values in falling order, and the right vectors. Vectors are rows."""
+    """As ``numpy.linalg.svd``, in double precision. A singular value of 0 gets no left vector."""
     order = len(r)
     even = order + order % 2
     # Each row holds a column of r, scaled so that its squares are in range, and its rotations.
@@ -66,13 +67,6 @@ def svd(r: Array, threads: int | None) -> tuple[Array, Array, Array]:
             raise LinAlgError("SVD did not converge in Linear Least Squares")
         columns = rows[:order, None, :order]
         values = np.sqrt(matmul(columns, columns.conj().mT, threads=threads)[:, 0, 0].real)
-        left = _scaled(rows[:order, :order], 1 / np.where(values > 0, values, 1)[:, None])
+        left = divided(rows[:order, :order], np.where(values > 0, values, 1)[:, None])
         falling = np.argsort(-values, kind="stable")
-        return left[falling], np.ldexp(values[falling], exponent), rows[falling, order:]
-
-
-def shortest_solution(
-    left: Array, values: Array, right: Array, b: Array, threads: int | None
-) -> Array:
-    shares = matmul(left.conj(), b.astype(left.dtype), threads=threads)
-    return np.asarray(matmul(right.T, _scaled(shares, 1 / values[:, None]), threads=threads))
+        return left[falling].T, np.ldexp(values[falling], exponent), rows[falling, order:].conj()

@@ -16,13 +16,15 @@ from pysme.linalg._system import Array, DType, copy_as, operand, result_dtype, w
 
 #: Rounding leaves singular values of a few eps where the true ones are zero.
 _ROUNDING_IN_EPS = 16
+#: With no more elements in a and b, double precision costs nothing, and so is always used.
+_TINY_ELEMENTS = 256
 
 
 def _cutoff(rcond: float | None, dtype: DType, longest: int) -> float:
     eps = float(np.finfo(dtype).eps)
     if rcond is not None:
-        # As in LAPACK, a cutoff outside this range stands for the machine's precision.
-        return float(rcond) if 0 < rcond < 1 else eps
+        # As in LAPACK, a cutoff outside this range stands for the unit roundoff.
+        return float(rcond) if 0 < rcond < 1 else eps / 2
     # NumPy's is always that of float64, in which it computes.
     usual = float(np.finfo(np.float64).eps) * longest
     return usual if dtype.char in "dD" else max(usual, _ROUNDING_IN_EPS * eps)
@@ -34,20 +36,17 @@ def _solve_triangle(
     """The shortest solution, the rank, and the singular values."""
     if not _core.is_finite(r):
         raise LinAlgError("SVD did not converge in Linear Least Squares: a holds inf or NaN")
-    reproducible = get_reproducible()
-    if reproducible:
-        left, values, right = _jacobi.svd(r, threads)
-    else:
-        values = np.linalg.svd(r, compute_uv=False)
+    vectors = _jacobi.svd(r, threads) if get_reproducible() else None
+    values = vectors[1] if vectors else np.linalg.svd(r, compute_uv=False)
     rank = int(np.count_nonzero(values > cutoff * values[:1]))
     if rank == len(r) and r.diagonal().all():
         x = solve_triangular(r, b, lower=lower, check_finite=False, threads=threads)
-    elif reproducible:
-        x = _jacobi.shortest_solution(left[:rank], values[:rank], right[:rank], b, threads)
     else:
-        x, _, found, values = np.linalg.lstsq(r, b, cutoff)
-        rank = int(found)
-    return x.astype(r.dtype, copy=False), rank, values.astype(r.dtype.char.lower(), copy=False)
+        left, _, right = vectors or np.linalg.svd(r)
+        shares = matmul(left[:, :rank].conj().T, b.astype(left.dtype), threads=threads)
+        shares = _jacobi.divided(shares, values[:rank, None])
+        x = matmul(right[:rank].conj().T, shares, threads=threads)
+    return x.astype(r.dtype, copy=False), rank, values
 
 
 def _column_squares(pieces: Array, threads: int | None) -> Array:
@@ -60,7 +59,7 @@ def _column_squares(pieces: Array, threads: int | None) -> Array:
 def lstsq(
     a: ArrayLike, b: ArrayLike, rcond: float | None = None, *, threads: int | None = None
 ) -> tuple[Array, Array, Any, Array]:
-    """The shortest x that makes ``a @ x - b`` least, the residuals, the rank and the singular values.
+    """The shortest x that makes ``a @ x - b`` least, then residuals, rank and singular values.
 
     Singular values up to ``rcond`` times the largest count as zero. The residuals are the sum of
     squares for each column of ``b``, or empty unless ``a`` is tall and of full rank.
@@ -76,8 +75,9 @@ def lstsq(
             raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
     if len(left) != len(right):
         raise LinAlgError(f"Incompatible dimensions: a is {left.shape} and b is {given.shape}")
-    (rows, columns), dtype = left.shape, result_dtype(left, right)
-    cutoff, residuals = _cutoff(rcond, dtype, max(rows, columns)), np.empty(0, dtype.char.lower())
+    (rows, columns), result = left.shape, result_dtype(left, right)
+    dtype = np.promote_types(result, "d") if left.size + right.size <= _TINY_ELEMENTS else result
+    cutoff, residuals = _cutoff(rcond, result, max(rows, columns)), np.empty(0)
 
     if rows >= columns:
         both = np.concatenate(
@@ -97,9 +97,6 @@ def lstsq(
         lower = reflections.r().conj().T
         y, rank, values = _solve_triangle(lower, True, copy_as(right, dtype), cutoff, threads)
         x = reflections.times(y, y.shape[1])
-    return (
-        wrapped(b, x[:, 0] if given.ndim == 1 else x),
-        wrapped(b, residuals),
-        np.int32(rank),
-        values,
-    )
+    x = (x[:, 0] if given.ndim == 1 else x).astype(result, copy=False)
+    residuals, values = (y.astype(result.char.lower(), copy=False) for y in (residuals, values))
+    return wrapped(b, x), wrapped(b, residuals), np.int32(rank), values

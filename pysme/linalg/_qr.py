@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pysme._machine import thread_ceiling
-from pysme.linalg._reflections import Reflections, factor
+from pysme.linalg._reflections import Reflections, factor, is_tall
 from pysme.linalg._system import Array, check_stack, operand, result_dtype, wrapped
 
 _DEPRECATED_MODES = {"f": "reduced", "full": "reduced", "e": "economic", "economic": "economic"}
@@ -38,14 +38,16 @@ def qr(a: ArrayLike, mode: str = "reduced", *, threads: int | None = None) -> An
     check_stack(given)
     dtype, rows, count = result_dtype(given), given.shape[-2], min(given.shape[-2:])
 
-    if wanted in ("reduced", "r"):
+    if wanted == "r" or (wanted == "reduced" and is_tall(given.shape, dtype)):
         reflections = Reflections(given, dtype, count, ceiling, overwrite=False)
         r = wrapped(a, reflections.r())
         return r if wanted == "r" else QRResult(wrapped(a, reflections.times(None, count)), r)
     factors = np.empty(given.shape, dtype)
-    if wanted == "complete":
-        q = np.empty((*given.shape[:-1], rows), dtype)
+    if wanted in ("reduced", "complete"):
+        sides = rows if wanted == "complete" else count
+        q = np.empty((*given.shape[:-1], sides), dtype)
         factor(given, factors, count, ceiling, q)
-        return QRResult(wrapped(a, q), wrapped(a, np.triu(factors)))
+        r = factors if sides == rows else factors[..., :sides, :].copy()
+        return QRResult(wrapped(a, q), wrapped(a, r))
     taus = factor(given, factors, count, ceiling)
     return wrapped(a, factors) if wanted == "economic" else (wrapped(a, factors.mT), taus)

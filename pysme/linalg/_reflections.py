@@ -8,7 +8,7 @@ the rows below those, so Q and R are what LAPACK would give, signs included.
 import numpy as np
 
 from pysme import _core
-from pysme.linalg._system import GENERAL, IS_FACTORED, QR, Array, DType, is_ready
+from pysme.linalg._system import CLEARS, GENERAL, IS_FACTORED, QR, Array, DType, Shape, is_ready
 
 #: A slab fits any L2. It decides the bits of a result, and so is the same on every machine.
 _SLAB_BYTES = 1 << 18
@@ -18,13 +18,24 @@ _SLAB_SHRINKAGE = 8
 _LEAST_SLABS = 4
 
 
+def _slabs(shape: Shape, dtype: DType, count: int) -> tuple[int, int]:
+    """How many there are, or 0, and their rows."""
+    rows = max(_SLAB_BYTES // (max(shape[-1], 1) * dtype.itemsize), _SLAB_SHRINKAGE * count, 1)
+    slabs = (shape[-2] - count) // rows
+    return slabs if count and slabs >= _LEAST_SLABS else 0, rows
+
+
+def is_tall(shape: Shape, dtype: DType) -> bool:
+    return _slabs(shape, dtype, shape[-1])[0] > 0
+
+
 def factor(a: Array, to: Array, count: int, ceiling: int, q: Array | None = None) -> Array:
-    """Makes ``count`` reflections, and the first columns of Q if asked. Returns their taus."""
+    """Makes ``count`` reflections, and returns their taus. With a ``q`` to fill, R is clean."""
     if not is_ready(a, to.dtype):
         to[...] = a
         a = to
     taus = np.empty((*a.shape[:-2], count), to.dtype)
-    _core.solve(QR, GENERAL, 0, a, to, taus, None, q, None, ceiling)
+    _core.solve(QR, GENERAL, 0 if q is None else CLEARS, a, to, taus, None, q, None, ceiling)
     return taus
 
 
@@ -36,12 +47,9 @@ class Reflections:
     ) -> None:
         (*batch, rows, columns), self._count, self._ceiling = a.shape, count, ceiling
         self._factors = a if overwrite else np.empty(a.shape, dtype)
-        self._slab_rows = max(
-            _SLAB_BYTES // (max(columns, 1) * dtype.itemsize), _SLAB_SHRINKAGE * count
-        )
-        self._slabs = (rows - count) // max(self._slab_rows, 1) if count else 0
+        self._slabs, self._slab_rows = _slabs(a.shape, dtype, count)
         self._rest: Reflections | None = None
-        if self._slabs < _LEAST_SLABS:
+        if not self._slabs:
             self._taus = factor(a, self._factors, count, ceiling)
             return
         slabs = self._in_slabs(self._factors)

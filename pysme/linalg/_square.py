@@ -32,6 +32,9 @@ from pysme.linalg._system import (
     wrapped,
 )
 
+#: Up to this order a determinant is taken in double precision, so whole numbers give whole ones.
+_TINY_ORDER = 3
+
 
 class SlogdetResult(NamedTuple):
     sign: Any
@@ -46,13 +49,15 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False, threads: int | None = None
            [1., 3.]])
     """
     ceiling = 0 if threads is None else thread_ceiling(threads)
+    flags = CLEARS | UPPER if upper else CLEARS
+    if (factor := _core.solve_if_plain(FACTOR, flags, a, None, ceiling)) is not None:
+        return factor
     given = operand(a)
     shape, dtype = check_square(given), result_dtype(given)
     if is_ready(given, dtype):
         factor = np.empty(shape, dtype)
     else:
         factor = given = copy_as(given, dtype)
-    flags = CLEARS | UPPER if upper else CLEARS
     failure = _core.solve(FACTOR, HERMITIAN, flags, given, factor, None, None, None, None, ceiling)
     if failure:
         raise LinAlgError(f"Matrix is not positive definite{place(failure[0], shape[:-2])}")
@@ -67,6 +72,8 @@ def solve(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> Array:
            [0.5, 2. ]])
     """
     ceiling = 0 if threads is None else thread_ceiling(threads)
+    if (x := _core.solve_if_plain(SOLVE, 0, a, b, ceiling)) is not None:
+        return x
     left, right = operand(a), operand(b)
     a_shape, b_shape, dtype = check_square(left), right.shape, result_dtype(left, right)
     shape = solution_shape(a_shape, b_shape)
@@ -95,6 +102,8 @@ def inv(a: ArrayLike, *, threads: int | None = None) -> Array:
            [ 0.  ,  0.25]])
     """
     ceiling = 0 if threads is None else thread_ceiling(threads)
+    if (x := _core.solve_if_plain(INVERT, 0, a, None, ceiling)) is not None:
+        return x
     given, factors = operand(a), None
     shape, dtype = check_square(given), result_dtype(given)
     if not is_ready(given, dtype):
@@ -109,13 +118,15 @@ def inv(a: ArrayLike, *, threads: int | None = None) -> Array:
 def _determinant(a: ArrayLike, threads: int | None, as_logarithm: bool) -> tuple[Any, Any]:
     ceiling = 0 if threads is None else thread_ceiling(threads)
     given, factors = operand(a), None
-    shape, dtype = check_square(given), result_dtype(given)
+    shape, result = check_square(given), result_dtype(given)
+    dtype = np.promote_types(result, "d") if shape[-1] <= _TINY_ORDER else result
     if not is_ready(given, dtype):
         given = factors = copy_as(given, dtype)
     value = np.empty(shape[:-2], dtype) if shape[-1] else np.ones(shape[:-2], dtype)
     size = np.zeros(shape[:-2], dtype.char.lower()) if as_logarithm else None
     _core.solve(DETERMINANT, GENERAL, 0, given, factors, None, None, value, size, ceiling)
-    return value[()], None if size is None else size[()]
+    real = None if size is None else size.astype(result.char.lower(), copy=False)[()]
+    return value.astype(result, copy=False)[()], real
 
 
 def det(a: ArrayLike, *, threads: int | None = None) -> Any:

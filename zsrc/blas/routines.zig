@@ -67,7 +67,7 @@ pub const Arguments = struct {
 };
 
 /// Whether an argument is legal, and its place in the Fortran argument list, counted from 1.
-const Check = struct { u8, bool };
+pub const Check = struct { u8, bool };
 
 /// The place of the first illegal argument, which is what xerbla is told.
 pub fn firstIllegal(family: Family, x: *const Arguments) ?u8 {
@@ -100,7 +100,7 @@ pub fn firstIllegal(family: Family, x: *const Arguments) ?u8 {
     };
 }
 
-fn firstFailed(checks: []const Check) ?u8 {
+pub fn firstFailed(checks: []const Check) ?u8 {
     for (checks) |check| if (!check[1]) return check[0];
     return null;
 }

@@ -17,7 +17,7 @@ fn handler(comptime Function: type, comptime name: [:0]const u8) ?*const Functio
     return @ptrCast(@alignCast(std.c.dlsym(rtld_default, name)));
 }
 
-fn reportIllegal(comptime name: [:0]const u8, place: c_int, comptime is_cblas: bool) void {
+pub fn reportIllegal(comptime name: [:0]const u8, place: c_int, comptime is_cblas: bool) void {
     if (is_cblas) {
         const Xerbla = fn (c_int, [*:0]const u8, [*:0]const u8, ...) callconv(.c) void;
         if (handler(Xerbla, "cblas_xerbla")) |xerbla| return xerbla(place, "cblas_" ++ name, "");
@@ -27,6 +27,10 @@ fn reportIllegal(comptime name: [:0]const u8, place: c_int, comptime is_cblas: b
         return xerbla(&padded, &place, 6);
     }
     _ = dprintf(2, "pysme: parameter %d of %s has an illegal value\n", place, ((if (is_cblas) "cblas_" else "") ++ name).ptr);
+}
+
+pub fn reportFailure(name: [:0]const u8, status: api.Status) void {
+    _ = dprintf(2, "pysme: %s did nothing: %s\n", name.ptr, pysme_status_message(status));
 }
 
 /// A flag is a letter to Fortran, and to CBLAS a number counted from `first`.
@@ -39,7 +43,7 @@ fn isRight(flag: anytype) ?bool {
     return (choice(flag, "LR", 141) orelse return null) == 1;
 }
 
-fn isUpper(flag: anytype) ?bool {
+pub fn isUpper(flag: anytype) ?bool {
     return (choice(flag, "UL", 121) orelse return null) == 0;
 }
 
@@ -47,7 +51,7 @@ fn isUnit(flag: anytype) ?bool {
     return (choice(flag, "NU", 131) orelse return null) == 1;
 }
 
-fn transpose(flag: anytype) ?Arguments.Transpose {
+pub fn transpose(flag: anytype) ?Arguments.Transpose {
     return std.enums.values(Arguments.Transpose)[choice(flag, "NTC", 111) orelse return null];
 }
 
@@ -89,7 +93,7 @@ pub fn Of(comptime T: type, comptime Size: type, comptime family: routines.Famil
             // One thread needs the least scratch memory. Beyond that, BLAS has no way to return a failure.
             var status = routines.run(family, &x, 0);
             if (status == .no_memory) status = routines.run(family, &x, 1);
-            if (status != .ok) _ = dprintf(2, "pysme: %s did nothing: %s\n", name.ptr, pysme_status_message(status));
+            if (status != .ok) reportFailure(name, status);
         }
 
         fn gemm(order: anytype, ta: anytype, tb: anytype, m: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) void {

@@ -46,10 +46,10 @@ pub fn factor(qr: Qr, rows: i64, columns: i64, count: i64, from: Matrix, a: Matr
         const corner = a.at(done, done);
         const left = count - done;
         if (columns - done <= s.sizes.qr_panel) {
-            _ = try s.panel(.qr, rows - done, columns - done, if (done == 0) from else corner, corner, taus.at(0, done).data, left);
+            _ = try s.panel(.qr, rows - done, columns - done, if (done == 0) from else corner, corner, .{ .steps = taus.at(0, done).data, .step_count = left });
             return;
         }
-        const some = if (left <= s.sizes.qr_panel) left else @min(@max(Steps.half(left), s.sizes.qr_panel), s.sizes.qr_block);
+        const some = if (left <= s.sizes.qr_panel) left else @min(@max(Steps.half(left), s.sizes.qr_panel), s.sizes.qrBlock(columns - done));
         try qr.factor(rows - done, some, some, corner, corner, taus.at(0, done));
         try qr.reflect(.by_adjoint, .{ .v = corner, .rows = rows - done, .count = some, .taus = taus.at(0, done) }, corner.at(0, some), columns - done - some, rows - done);
         done += some;
@@ -64,7 +64,8 @@ pub fn multiply(qr: Qr, all: Reflections, b: ?Matrix, b_rows: i64, x: Matrix, si
         try s.fill(.{}, all.rows - b_rows, sides, x.at(b_rows, 0));
     } else try s.fill(.{ .ones = true }, all.rows, sides, x);
     var filled_rows = if (b == null) sides else b_rows;
-    const block = matrix.evenBlock(all.count, s.sizes.qr_block, 1);
+    // A single block meets only the rows that are filled.
+    const block = matrix.evenBlock(all.count, if (2 * filled_rows <= all.rows) s.sizes.qr_block else s.sizes.qrBlock(sides), 1);
     var end = all.count;
     while (end > 0) : (filled_rows = all.rows) {
         const first = @max(end - block, 0);
@@ -92,12 +93,12 @@ noinline fn reflect(qr: Qr, how: enum { by_q, by_adjoint }, h: Reflections, c: M
     try s.multiply(.set, h.count, h.count, h.rows, Steps.adjoint(h.v), h.v, gram);
     var j: i64 = 0;
     while (j < h.count and !s.is_rehearsal) : (j += 1) {
-        const tau = Steps.get(h.taus, 0, j);
+        const tau = h.taus.get(0, j);
         const norm = tau[0] * tau[0] + tau[1] * tau[1];
-        Steps.put(blocks.s, j, j, if (norm == 0) matrix.one else .{ tau[0] / norm, -tau[1] / norm });
+        blocks.s.put(j, j, if (norm == 0) matrix.one else .{ tau[0] / norm, -tau[1] / norm });
         if (norm != 0) continue;
         // A reflection that does nothing has a vector of zeros.
-        Steps.put(h.v, j, j, matrix.zero);
+        h.v.put(j, j, matrix.zero);
         try s.fill(.{}, j, 1, blocks.s.at(0, j));
         try s.fill(.{}, 1, h.count - j - 1, blocks.s.at(j, j + 1));
     }

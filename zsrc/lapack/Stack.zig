@@ -135,6 +135,18 @@ fn runEach(stack: *const Stack, share: Range, number: usize) Call.Error!void {
     var item = share.start;
     while (item < share.end) : (item += 1) {
         try worker.system.steps.call.pollBefore(0, stack.itemMacs());
-        worker.note(.{ .item = item + 1, .column = try worker.system.run(&items.at(&stack.system, stack.axes, item)) });
+        const given = items.at(&stack.system, stack.axes, item);
+        if (item + 1 < share.end) stack.prefetchAfter(&given);
+        worker.note(.{ .item = item + 1, .column = try worker.system.run(&given) });
+    }
+}
+
+/// A panel is read and written across its rows, which the hardware's prefetcher does not follow.
+fn prefetchAfter(stack: *const Stack, given: *const api.System) void {
+    const line = 64;
+    inline for (.{ "a", "factors", "x" }, .{ 0, 1, 4 }) |name, place| {
+        const stride = stack.axes[stack.axes.len - 1].strides[place];
+        var at: i64 = if (stride <= stack.call.tuning().kernel.small_item_bytes) 0 else stride;
+        while (at < stride) : (at += line) @prefetch(@as([*]const u8, @ptrFromInt(matrix.offset(@field(given, name).data, stride + at))), .{ .locality = 2 });
     }
 }

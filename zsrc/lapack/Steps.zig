@@ -28,11 +28,13 @@ pub const Sizes = struct {
     lu_panel: i64,
     cholesky_panel: i64,
     qr_panel: i64,
+    qr_least_block: i64,
     qr_block: i64,
+    qr_blocks: i64,
     inverse_strips: i64,
 
     /// The same in every release.
-    const when_reproducible: Sizes = .{ .lu_panel = 32, .cholesky_panel = 64, .qr_panel = 16, .qr_block = 64, .inverse_strips = 8 };
+    const when_reproducible: Sizes = .{ .lu_panel = 32, .cholesky_panel = 64, .qr_panel = 16, .qr_least_block = 32, .qr_block = 96, .qr_blocks = 12, .inverse_strips = 8 };
 
     pub fn of(call: *const Call, kernel: *const contract.Kernel, reproducible: bool) Sizes {
         const t = call.tuning();
@@ -40,9 +42,16 @@ pub const Sizes = struct {
             .lu_panel = if (kernel.onUnit()) t.unit_lu_panel_columns else t.lu_panel_columns,
             .cholesky_panel = if (kernel.onUnit()) t.unit_cholesky_panel_order else t.cholesky_panel_order,
             .qr_panel = t.qr_panel_columns,
-            .qr_block = @max(t.qr_block_columns, t.qr_panel_columns),
+            .qr_least_block = @max(t.qr_least_block_columns, t.qr_panel_columns),
+            .qr_block = @max(t.qr_block_columns, t.qr_least_block_columns, t.qr_panel_columns),
+            .qr_blocks = t.qr_blocks,
             .inverse_strips = t.inverse_strips,
         };
+    }
+
+    /// How many reflections go together on to a matrix of this width.
+    pub fn qrBlock(sizes: Sizes, width: i64) i64 {
+        return std.math.clamp(matrix.roundUp(@divFloor(width, sizes.qr_blocks), sizes.qr_panel), sizes.qr_least_block, sizes.qr_block);
     }
 
     pub fn panelBytes(sizes: Sizes, method: contract.Method, element: matrix.Type, rows: i64, columns: i64) i64 {
@@ -94,8 +103,11 @@ pub noinline fn solve(s: *const Steps, order: i64, sides: i64, a: Matrix, x: Mat
     try triangular.run(s.call, &p, true);
 }
 
+/// What a panel yields beside its factors, or for Cholesky whether it clears the other triangle.
+pub const Extras = struct { steps: usize = 0, step_count: i64 = 0, clears: bool = false };
+
 /// Returns its failure, as kernel.h defines that.
-pub noinline fn panel(s: *const Steps, method: contract.Method, rows: i64, columns: i64, from: Matrix, to: Matrix, steps: usize, step_count: i64) Error!i64 {
+pub noinline fn panel(s: *const Steps, method: contract.Method, rows: i64, columns: i64, from: Matrix, to: Matrix, extras: Extras) Error!i64 {
     if (s.is_rehearsal) return 0;
     try s.call.pollBefore(0, rows *| columns *| columns);
     return s.kernel.core.descriptor.factor_panel.?(&.{
@@ -103,8 +115,9 @@ pub noinline fn panel(s: *const Steps, method: contract.Method, rows: i64, colum
         .columns = columns,
         .from = .of(from),
         .to = .of(to),
-        .steps = steps,
-        .step_count = step_count,
+        .steps = extras.steps,
+        .step_count = extras.step_count,
+        .clears = extras.clears,
         .work = s.panel_work,
         .work_stride = contract.workStride(to.type, rows),
         .method = method,
@@ -188,7 +201,7 @@ pub fn fill(s: *const Steps, filling: Filling, rows: i64, columns: i64, to: Matr
             while (i < some.end) : (i += 1) {
                 const whole: Range = .{ .end = m.length };
                 clear(m.to.at(i, 0), if (!m.filling.only_above) whole else whole.within(if (m.is_transposed) .{ .end = i } else .{ .start = i + 1, .end = m.length }));
-                if (m.filling.ones and i < m.length) put(m.to, i, i, matrix.one);
+                if (m.filling.ones and i < m.length) m.to.put(i, i, matrix.one);
             }
         }
     };
@@ -203,21 +216,4 @@ extern "c" fn bzero(usize, usize) void;
 fn clear(row: Matrix, columns: Range) void {
     var left = columns;
     while (left.take(if (row.isRowMajor()) columns.len() else 1)) |run| bzero(row.at(0, run.start).data, @intCast(run.len() * row.type.bytes()));
-}
-
-pub inline fn get(m: Matrix, row: i64, column: i64) matrix.Factor {
-    const address = m.at(row, column).data;
-    if (m.type.scalarBytes() == 4) {
-        const parts: [*]const f32 = @ptrFromInt(address);
-        return .{ parts[0], if (m.type.isComplex()) parts[1] else 0 };
-    }
-    const parts: [*]const f64 = @ptrFromInt(address);
-    return .{ parts[0], if (m.type.isComplex()) parts[1] else 0 };
-}
-
-pub inline fn put(m: Matrix, row: i64, column: i64, value: matrix.Factor) void {
-    const address = m.at(row, column).data;
-    inline for (value, 0..) |part, i| if (i == 0 or m.type.isComplex()) {
-        if (m.type.scalarBytes() == 4) @as([*]f32, @ptrFromInt(address))[i] = @floatCast(part) else @as([*]f64, @ptrFromInt(address))[i] = part;
-    };
 }

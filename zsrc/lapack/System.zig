@@ -66,6 +66,7 @@ pub fn run(system: *System, given: *const api.System) Steps.Error!i64 {
         const taus: Matrix = .dense(steps, given.a.type, 1, given.step_count);
         if (!given.is_factored) try qr.factor(order, given.columns, given.step_count, given.a, factors, taus);
         if (given.sides > 0) try qr.multiply(.{ .v = factors, .rows = order, .count = given.step_count, .taus = taus }, if (given.b.data == 0) null else given.b, given.b_rows, given.x, given.sides);
+        if (given.clears) try s.fill(.{ .only_above = true }, given.step_count, @max(given.step_count, given.sides), factors.transposed());
         return 0;
     }
 
@@ -73,8 +74,7 @@ pub fn run(system: *System, given: *const api.System) Steps.Error!i64 {
     var failure: i64 = 0;
     if (system.factored.data == given.a.data) failure = system.factored.failure else if (!given.is_factored) {
         const from, const to = .{ given.a.at(0, 0), factors.at(0, 0) };
-        failure = if (method == .lu) try lu.factor(s, order, given.columns, from, to, pivots) else try cholesky.factor(s, order, from, to);
-        if (given.clears) try s.fill(.{ .only_above = true }, order, order, to);
+        failure = if (method == .lu) try lu.factor(s, order, given.columns, from, to, pivots) else try cholesky.factor(s, order, from, to, given.clears);
         const is_kept = given.factors.data == 0 and given.steps.data == 0 and given.goal != .invert and !s.is_rehearsal;
         if (is_kept) system.factored = .{ .data = given.a.data, .failure = failure };
     }

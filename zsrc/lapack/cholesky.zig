@@ -3,13 +3,14 @@ const Matrix = @import("../matrix.zig").Matrix;
 const Steps = @import("Steps.zig");
 
 /// Returns 0, or the order of the first leading minor that is not positive definite.
-pub fn factor(s: *const Steps, order: i64, from: Matrix, a: Matrix) Steps.Error!i64 {
-    if (order <= s.sizes.cholesky_panel) return s.panel(.cholesky, order, order, from, a, 0, 0);
+pub fn factor(s: *const Steps, order: i64, from: Matrix, a: Matrix, clears: bool) Steps.Error!i64 {
+    if (order <= s.sizes.cholesky_panel) return s.panel(.cholesky, order, order, from, a, .{ .clears = clears });
     try s.copy(.lower, order, order, from, a);
     const first = Steps.half(order);
     const rest = order - first;
-    const early = try factor(s, first, a, a);
+    const early = try factor(s, first, a, a, clears);
     if (early != 0) return early;
+    if (clears) try s.fill(.{}, first, rest, a.at(0, first));
 
     // L21 = A21 inverse(L11'), which is solved as its transpose.
     const below = a.at(first, 0);
@@ -19,7 +20,7 @@ pub fn factor(s: *const Steps, order: i64, from: Matrix, a: Matrix) Steps.Error!
     lower.structure = if (a.type.isComplex()) .hermitian else .symmetric;
     lower.upper = false;
     try s.multiply(.subtract, rest, rest, first, below, Steps.adjoint(below), lower);
-    const late = try factor(s, rest, corner, corner);
+    const late = try factor(s, rest, corner, corner, clears);
     return if (late == 0) 0 else first + late;
 }
 

@@ -2,42 +2,48 @@
 //! of two, so nothing overflows before the result does.
 const std = @import("std");
 const matrix = @import("../matrix.zig");
-const Steps = @import("Steps.zig");
 const Factor = matrix.Factor;
 const Matrix = matrix.Matrix;
 
 /// Two sizes between this and its reciprocal can be multiplied, and the result squared.
 const least = 0x1p-200;
+const least_exponent = -200;
 
 /// With a `logarithm`, which gets that of the size, `value` gets only the sign.
 pub fn write(lu: Matrix, pivots: []const i32, value: Matrix, logarithm: Matrix) void {
     var product = matrix.one;
     var exponent: i64 = 0;
     for (pivots, 0..) |pivot, j| {
-        const x = rescaled(Steps.get(lu, @intCast(j), @intCast(j)), &exponent);
+        const x = rescaled(lu.get(@intCast(j), @intCast(j)), &exponent);
         const next: Factor = if (lu.type.isComplex()) .{ product[0] * x[0] - product[1] * x[1], product[0] * x[1] + product[1] * x[0] } else .{ product[0] * x[0], 0 };
         const sign: f64 = @floatFromInt(1 - 2 * @as(i32, @intFromBool(pivot != j)));
         // Adding zero turns -0 into 0.
         product = rescaled(.{ sign * next[0] + 0, sign * next[1] + 0 }, &exponent);
     }
     if (logarithm.data == 0) {
-        const power = std.math.lossyCast(i16, exponent);
-        return Steps.put(value, 0, 0, if (power == 0) product else .{ std.math.ldexp(product[0], power), std.math.ldexp(product[1], power) });
+        while (exponent < 0) : (exponent -= least_exponent) product = times(product, least);
+        while (exponent > 0) : (exponent += least_exponent) product = times(product, 1.0 / least);
+        return value.put(0, 0, product);
     }
     const size = if (lu.type.isComplex()) @sqrt(product[0] * product[0] + product[1] * product[1]) else @abs(product[0]);
     const is_infinite = !lu.type.isComplex() and std.math.isInf(size);
-    Steps.put(value, 0, 0, if (size == 0) matrix.zero else if (is_infinite) .{ std.math.sign(product[0]), 0 } else .{ product[0] / size, product[1] / size });
-    Steps.put(logarithm, 0, 0, .{ log(size, exponent), 0 });
+    value.put(0, 0, if (size == 0) matrix.zero else if (is_infinite) .{ std.math.sign(product[0]), 0 } else .{ product[0] / size, product[1] / size });
+    logarithm.put(0, 0, .{ log(size, exponent), 0 });
 }
 
-inline fn rescaled(x: Factor, exponent: *i64) Factor {
-    const size = @abs(x[0]) + @abs(x[1]);
-    if (size >= least and size <= 1.0 / least) return x;
-    const largest = @max(@abs(x[0]), @abs(x[1]));
-    if (!std.math.isFinite(largest)) return x;
-    const power = std.math.frexp(largest).exponent;
-    exponent.* += power;
-    return .{ std.math.ldexp(x[0], -power), std.math.ldexp(x[1], -power) };
+fn times(x: Factor, real: f64) Factor {
+    return .{ x[0] * real, x[1] * real };
+}
+
+inline fn rescaled(given: Factor, exponent: *i64) Factor {
+    var x = given;
+    while (true) {
+        const size = @abs(x[0]) / 2 + @abs(x[1]) / 2;
+        const is_tiny = size < least and !matrix.equals(x, 0);
+        if (!is_tiny and !(size > 1.0 / least and std.math.isFinite(size))) return x;
+        x = times(x, if (is_tiny) 1.0 / least else least);
+        exponent.* += if (is_tiny) least_exponent else -least_exponent;
+    }
 }
 
 /// Of x times 2^exponent. The system's logarithm would have other bits on another machine.

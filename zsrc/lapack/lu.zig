@@ -7,7 +7,7 @@ const Range = matrix.Range;
 
 /// Returns 0, or the count from 1 of the first zero on U's diagonal.
 pub fn factor(s: *const Steps, rows: i64, columns: i64, from: Matrix, a: Matrix, pivots: []i32) Steps.Error!i64 {
-    if (columns <= @min(rows, s.sizes.lu_panel)) return s.panel(.lu, rows, columns, from, a, @intFromPtr(pivots.ptr), columns);
+    if (columns <= @min(rows, s.sizes.lu_panel)) return s.panel(.lu, rows, columns, from, a, .{ .steps = @intFromPtr(pivots.ptr) });
     try s.copy(.all, rows, columns, from, a);
     const first = if (columns > rows) rows else Steps.half(columns);
     const rest = columns - first;

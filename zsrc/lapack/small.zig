@@ -1,5 +1,4 @@
 //! Small systems, which a kernel takes many at a time, one in each lane of its vectors.
-const std = @import("std");
 const api = @import("../api.zig");
 const contract = @import("../kernel.zig");
 const matrix = @import("../matrix.zig");
@@ -22,12 +21,10 @@ pub fn suits(given: *const api.System) bool {
     return given.goal != .qr and given.rows == given.columns and given.rows <= most_order and given.sides <= most_sides;
 }
 
-const Tables = struct {
-    addresses: [api.System.matrices.len][at_once]usize,
-    failures: [at_once]i32,
-};
+/// Of each matrix of each item.
+const Addresses = [api.System.matrices.len][at_once]usize;
 
-/// Offsets into one worker's scratch memory, which begins with the tables.
+/// Offsets into one worker's scratch memory, which begins with the addresses.
 pub const Workspace = struct {
     work: usize,
     factors: usize,
@@ -36,7 +33,7 @@ pub const Workspace = struct {
 
     pub fn of(given: *const api.System) Workspace {
         var layout: Layout = .{};
-        _ = layout.add(@sizeOf(Tables));
+        _ = layout.add(@sizeOf(Addresses));
         const kept: i64 = if (given.goal == .determinant) at_once * given.rows else 0;
         return .{
             .work = layout.add(contract.Systems.workBytes(given.a.type, given.rows, given.sides)),
@@ -50,12 +47,12 @@ pub const Workspace = struct {
 /// Takes up to `at_once` items.
 pub fn run(kernel: *const contract.Kernel, given: *const api.System, axes: []const api.SystemAxis, some: Range, scratch: usize) api.Failure {
     const w: Workspace = .of(given);
-    const tables: *Tables = @ptrFromInt(scratch);
+    const tables: *Addresses = @ptrFromInt(scratch);
     const count: usize = @intCast(some.len());
     const order = given.rows;
-    const a, const factors, const pivots, const b, const x, const logarithms = .{ &tables.addresses[0], &tables.addresses[1], &tables.addresses[2], &tables.addresses[3], &tables.addresses[4], &tables.addresses[5] };
-    items.list(given, axes, some, &tables.addresses);
-    tables.failures = @splat(0);
+    const a, const factors, const pivots, const b, const x, const logarithms = .{ &tables[0], &tables[1], &tables[2], &tables[3], &tables[4], &tables[5] };
+    items.list(given, axes, some, tables);
+    var failure: [2]i64 = .{ 0, 0 };
 
     const wants_determinant = given.goal == .determinant;
     var kept: Matrix = .{ .data = scratch + w.factors, .row_stride = order * given.a.type.bytes(), .column_stride = given.a.type.bytes(), .type = given.a.type };
@@ -72,7 +69,7 @@ pub fn run(kernel: *const contract.Kernel, given: *const api.System, axes: []con
         .b = at(b, given.b),
         .x = if (given.sides == 0) .{} else at(x, given.x),
         .pivots = if (wants_determinant or given.steps.data != 0) pivots else null,
-        .failures = &tables.failures,
+        .failure = &failure,
         .work = scratch + w.work,
         .method = System.methodOf(given),
         .is_factored = given.is_factored,
@@ -88,9 +85,7 @@ pub fn run(kernel: *const contract.Kernel, given: *const api.System, axes: []con
         if (given.logarithm.data != 0) logarithm.data = logarithms[i];
         determinant.write(kept, @as([*]const i32, @ptrFromInt(pivots[i]))[0..@intCast(order)], value, logarithm);
     };
-    if (@reduce(.Or, @as(@Vector(at_once, i32), tables.failures)) == 0) return .{};
-    const first = std.mem.findNone(i32, &tables.failures, &.{0}).?;
-    return .{ .item = some.start + @as(i64, @intCast(first)) + 1, .column = tables.failures[first] };
+    return .{ .item = some.start + failure[0], .column = failure[1] };
 }
 
 fn at(addresses: [*]const usize, m: Matrix) contract.Items {

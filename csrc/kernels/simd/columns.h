@@ -71,29 +71,23 @@ INLINE divisor divisor_of(const sum *x) {
     const sum size = MAX(__builtin_elementwise_abs(x[0]), __builtin_elementwise_abs(x[PARTS - 1]));
     const sum real = x[0] / size, imaginary = x[PARTS - 1] / size;
     const sum norm = real * real + imaginary * imaginary;
-    return (divisor){real / norm, -imaginary / norm, size};
+    // The norm is up to 2, which a huge size could not bear.
+    const sum share = size > 1 ? 0.5 : 1;
+    return (divisor){real * share, -imaginary * share, norm * share * size};
 }
 
 INLINE vector turned(vector v, const divisor d) {
     return PARTS == 1 ? v : multiply_add(v * d.real, splat(d.imaginary), times_i(v));
 }
 
-// A reciprocal of a size between this and its own reciprocal has all its bits.
-#define LEAST_INVERTIBLE (SUM_BYTES == 4 ? 0x1p-120 : 0x1p-1000)
-
-// Divides a column from row `first` on. Division is slow, and a bare reciprocal would leave
-// x / x short of 1 and so hide that two rows are equal. One correction mends that.
+// Divides a column from row `first` on.
 INLINE void divide_from(char *column, int64_t first, int64_t end, const divisor d) {
     const sum reciprocal = 1 / d.size, size = __builtin_elementwise_abs(d.size);
-    const bool is_invertible =
-        IS_FUSED && size >= (sum)LEAST_INVERTIBLE && size <= (sum)(1 / LEAST_INVERTIBLE);
+    const bool is_invertible = IS_FUSED && size >= LEAST_INVERTIBLE && size <= 1 / LEAST_INVERTIBLE;
     for (int64_t at = vector_holding(first); at < end; at += VECTOR_BYTES) {
         const vector old = load(column + at), x = turned(old, d);
-        vector q = x * reciprocal;
-        if (__builtin_expect(is_invertible, true))
-            q = multiply_add(q, multiply_add(x, -q, splat(d.size)), splat(reciprocal));
-        else
-            q = x / d.size;
+        vector q = quotient(x, splat(d.size), splat(reciprocal));
+        if (__builtin_expect(!is_invertible, false)) q = x / d.size;
         store(column + at, where(rows_at(at) >= (whole)first, q, old));
     }
 }

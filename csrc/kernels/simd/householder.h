@@ -92,7 +92,8 @@ static void factor_qr(const work_columns w, int64_t columns, int64_t count, sum 
             inner_product(x, v, column, top, w.bytes);
             const sum imaginary = PARTS == 2 ? tau[PARTS - 1] : 0;
             // conj(tau) x
-            const sum factor[] = {PARTS == 2 ? tau[0] * x[0] + imaginary * x[PARTS - 1] : tau[0] * x[0],
+            const sum factor[] = {PARTS == 2 ? tau[0] * x[0] + imaginary * x[PARTS - 1]
+                                             : tau[0] * x[0],
                                   tau[0] * x[PARTS - 1] - imaginary * x[0]};
             for (int64_t at = top; at < w.bytes;) {
 #pragma unroll

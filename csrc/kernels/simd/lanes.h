@@ -1,4 +1,5 @@
-// Small matrices side by side, one in each lane of a vector, and the moves into and out of that form.
+// Small matrices side by side, one in each lane of a vector, and the moves into and out of that
+// form.
 #pragma once
 
 #include "select.h"
@@ -45,13 +46,39 @@ typedef struct {
 INLINE divisors divisors_of(const across x) {
     if (PARTS == 1) return (divisors){.size = x.part[0]};
     const vector size = larger(absolute(x.part[0]), absolute(x.part[PARTS - 1]));
-    across unit = over_real(x, size);
+    const across unit = over_real(x, size);
     const vector norm = unit.part[0] * unit.part[0] + unit.part[PARTS - 1] * unit.part[PARTS - 1];
-    return (divisors){over_real(conjugated(unit), -norm), size};
+    const vector share = where(size > 1, splat(0.5), splat(1));
+    across turn = {-unit.part[0] * share};
+    if (PARTS == 2) turn.part[PARTS - 1] = unit.part[PARTS - 1] * share;
+    return (divisors){turn, norm * share * size};
 }
 
 INLINE across divided(const across x, const divisors d) {
     return over_real(PARTS == 1 ? x : minus_product((across){}, x, d.turn), d.size);
+}
+
+// From this many on, a corrected reciprocal is sooner done than a division for each.
+#define MANY_DIVISIONS 3
+
+// Divides `count` elements, which lie `step` apart.
+INLINE void divide_all(across *x, int64_t count, int64_t step, const across by) {
+    const divisors d = divisors_of(by);
+    if (!IS_FUSED || PARTS == 2 || count < MANY_DIVISIONS) {
+#pragma nounroll
+        for (; count > 0; count--, x += step) *x = divided(*x, d);
+        return;
+    }
+    const vector reciprocal = 1 / d.size, size = absolute(d.size);
+    const wholes is_invertible = (size >= LEAST_INVERTIBLE) & (size <= 1 / LEAST_INVERTIBLE);
+#pragma nounroll
+    for (; count > 0; count--, x += step) {
+        vector q = quotient(x->part[0], d.size, reciprocal);
+        // The correction turns an infinity into a NaN.
+        const wholes is_good = is_invertible & (q == q);
+        if (anywhere(~is_good)) q = where(is_good, q, x->part[0] / d.size);
+        x->part[0] = q;
+    }
 }
 
 // Moves `scalars` adjacent ones, which begin `offset` bytes into each of `count` items. Successive
@@ -66,11 +93,19 @@ INLINE vector *vector_of_run(const lane_run run, uint64_t scalar) {
     return &run.vectors[scalar / PARTS * run.step].part[scalar % PARTS];
 }
 
+// The hardware's prefetcher is confused by so many streams. Most stacks are evenly spaced, so this
+// guesses how far the items of the next vector lie.
+INLINE int64_t next_items(const lane_run run) {
+    return run.count > 1 ? (int64_t)(((uintptr_t)run.items[1] - (uintptr_t)run.items[0]) * LANES)
+                         : 0;
+}
+
 // Lanes past the last item repeat it, and so meet no value that could slow the arithmetic.
 [[gnu::noinline]] static void take_run(const lane_run *given) {
     const lane_run run = *given;
     for (int64_t first = 0; first < run.scalars; first += LANES) {
-        const int64_t scalars = MIN(run.scalars - first, LANES), at = run.offset + first * SUM_BYTES;
+        const int64_t scalars = MIN(run.scalars - first, LANES),
+                      at = run.offset + first * SUM_BYTES;
         if (run.count == 1) {
             for (int64_t i = 0; i < scalars; i++)
                 *vector_of_run(run, first + i) = broadcast(run.items[0] + at + i * SUM_BYTES);
@@ -78,8 +113,11 @@ INLINE vector *vector_of_run(const lane_run run, uint64_t scalar) {
         }
         vector square[LANES];
 #pragma unroll
-        for (int i = 0; i < LANES; i++)
-            square[i] = load_bytes(run.items[MIN(i, run.count - 1)] + at, scalars * SUM_BYTES);
+        for (int i = 0; i < LANES; i++) {
+            const char *from = run.items[MIN(i, run.count - 1)] + at;
+            square[i] = load_bytes(from, scalars * SUM_BYTES);
+            prefetch_far(from + 2 * next_items(run));
+        }
         transpose(square, 1);
 #pragma unroll
         for (int i = 0; i < LANES; i++)
@@ -90,7 +128,8 @@ INLINE vector *vector_of_run(const lane_run run, uint64_t scalar) {
 [[gnu::noinline]] static void give_run(const lane_run *given) {
     const lane_run run = *given;
     for (int64_t first = 0; first < run.scalars; first += LANES) {
-        const int64_t scalars = MIN(run.scalars - first, LANES), at = run.offset + first * SUM_BYTES;
+        const int64_t scalars = MIN(run.scalars - first, LANES),
+                      at = run.offset + first * SUM_BYTES;
         if (run.count == 1) {
             for (int64_t i = 0; i < scalars; i++)
                 store_bytes(run.items[0] + at + i * SUM_BYTES, *vector_of_run(run, first + i),
@@ -99,11 +138,15 @@ INLINE vector *vector_of_run(const lane_run run, uint64_t scalar) {
         }
         vector square[LANES];
 #pragma unroll
-        for (int i = 0; i < LANES; i++) square[i] = *vector_of_run(run, first + MIN(i, scalars - 1));
+        for (int i = 0; i < LANES; i++)
+            square[i] = *vector_of_run(run, first + MIN(i, scalars - 1));
         transpose(square, 1);
 #pragma unroll
-        for (int i = 0; i < LANES; i++)
-            if (i < run.count) store_bytes(run.items[i] + at, square[i], scalars * SUM_BYTES);
+        for (int i = 0; i < LANES; i++) {
+            if (i >= run.count) break;
+            store_bytes(run.items[i] + at, square[i], scalars * SUM_BYTES);
+            prefetch_far(run.items[i] + at + 2 * next_items(run));
+        }
     }
 }
 

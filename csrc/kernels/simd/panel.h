@@ -41,7 +41,8 @@ INLINE void eliminate_rows(const work_columns w, int64_t at, int64_t first, int6
             vector x = old;
 #pragma unroll
             for (int p = 0; p < shape.depth; p++) x = minus_times(x, sources[p][v], factors[p]);
-            store(target, is_top ? where(rows_at(at + v * VECTOR_BYTES) >= (whole)next, x, old) : x);
+            store(target,
+                  is_top ? where(rows_at(at + v * VECTOR_BYTES) >= (whole)next, x, old) : x);
         }
     }
 }
@@ -132,8 +133,8 @@ static int64_t factor_cholesky(const work_columns w, int64_t order) {
             const sum root = __builtin_elementwise_sqrt(diagonal[0]), reciprocal = 1 / root;
             char *column = column_at(w, j);
             for (int64_t at = vector_holding(j); at < order * ELEMENT_BYTES; at += VECTOR_BYTES)
-                store(column + at,
-                      where(rows_at(at) == (whole)j, as_element(root), load(column + at) * reciprocal));
+                store(column + at, where(rows_at(at) == (whole)j, as_element(root),
+                                         load(column + at) * reciprocal));
             eliminate(w, order, j, end, (pass_shape){.depth = 1, .is_cholesky = true});
         }
         eliminate(w, order, first, order, (pass_shape){PASS_COLUMNS, .is_cholesky = true});
@@ -174,19 +175,27 @@ static void give_triangle(const work_columns w, kernel_view to, int64_t order) {
     }
 }
 
+INLINE void clear_above(const work_columns w, int64_t order) {
+    for (int64_t j = 1; j < order; j++) {
+        char *column = column_at(w, j);
+        for (int64_t at = 0; at < j * ELEMENT_BYTES; at += VECTOR_BYTES)
+            store(column + at, where(rows_at(at) < (whole)j, splat(0), load(column + at)));
+    }
+}
+
 static int64_t factor_panel(const kernel_panel *p) {
     const work_columns w = columns_in(p->work, p->work_stride, p->rows);
     take_columns(w, 0, p->from, p->rows, p->columns, false);
     int64_t failure = 0;
     if (p->method == METHOD_CHOLESKY) {
         failure = factor_cholesky(w, p->rows);
-        give_triangle(w, p->to, p->rows);
-        return failure;
-    }
-    if (p->method == METHOD_LU)
+        if (!p->clears) return give_triangle(w, p->to, p->rows), failure;
+        clear_above(w, p->rows);
+    } else if (p->method == METHOD_LU) {
         failure = factor_lu(w, p->rows, p->columns, (int32_t *)p->steps);
-    else
+    } else {
         factor_qr(w, p->columns, p->step_count, (sum *)p->steps);
+    }
     copy(&(kernel_copy){p->rows, p->columns, as_view(w, 0), p->to, false});
     return failure;
 }
@@ -206,7 +215,7 @@ INLINE void substitute_as(const kernel_substitution s, const work_columns w, con
             char *b = column_at(w, j);
             const char *a = column_at(w, p);
             const vector old = load(b + home), new = minus_times(old, load(a + home), factor);
-            const wholes is_open = upper ? rows_at(home) < (whole)p : rows_at(home) > (whole)p;
+            const wholes is_open = upper ? rows_at(home)<(whole)p : rows_at(home)>(whole) p;
             store(b + home, where(is_open, new, where(rows_at(home) == (whole)p, x, old)));
             const int64_t end = upper ? home : s.order * ELEMENT_BYTES;
 #pragma nounroll

@@ -12,13 +12,16 @@ INLINE wholes first_failure(wholes failures, wholes fails, int64_t j) {
     return failures | (fails & (failures == 0) & (whole)(j + 1));
 }
 
+// A row of so few scalars is sooner swapped for nothing than a branch is mispredicted.
+#define SHORT_ROW 8
+
 // Swaps row j with the row that each lane names, which is not above `least`.
 static void swap_by_lane(across *x, int64_t order, int64_t columns, int64_t j, wholes others,
                          int64_t least) {
     across *row = x + j * columns;
     for (int64_t i = least; i < order; i++) {
         const wholes swaps = others == (whole)i;
-        if (!anywhere(swaps)) continue;
+        if (columns * PARTS > SHORT_ROW && !anywhere(swaps)) continue;
         across *other = x + i * columns;
 #pragma nounroll
         for (int64_t c = 0; c < columns; c++) {
@@ -43,10 +46,11 @@ static wholes lu_by_lane(across *a, int64_t order, wholes *pivots) {
         }
         swap_by_lane(a, order, order, j, pivots[j] = pivot, j + 1);
         failures = first_failure(failures, largest == 0, j);
-        const divisors d = divisors_of(across_where(largest == 0, (across){splat(1)}, row[j]));
+        divide_all(a + (j + 1) * order + j, order - j - 1, order,
+                   across_where(largest == 0, (across){splat(1)}, row[j]));
 #pragma nounroll
         for (across *later = a + (j + 1) * order; later < a + order * order; later += order) {
-            const across factor = later[j] = divided(later[j], d);
+            const across factor = later[j];
 #pragma nounroll
             for (int64_t c = j + 1; c < order; c++)
                 later[c] = minus_product(later[c], factor, row[c]);
@@ -61,10 +65,14 @@ static wholes cholesky_by_lane(across *a, int64_t order) {
         const vector square = a[j * order + j].part[0], root = square_root(square);
         failures = first_failure(failures, ~(square > 0), j);
         a[j * order + j] = (across){root};
+        if (j + 1 == order) break;
+        const vector reciprocal = 1 / root;
 #pragma nounroll
         for (int64_t i = j + 1; i < order; i++) {
             across *row = a + i * order;
-            const across factor = row[j] = over_real(row[j], root);
+#pragma unroll
+            for (int part = 0; part < PARTS; part++) row[j].part[part] *= reciprocal;
+            const across factor = row[j];
 #pragma nounroll
             for (int64_t c = j + 1; c <= i; c++)
                 row[c] = minus_product(row[c], factor, conjugated(a[c * order + j]));
@@ -84,9 +92,7 @@ static void solve_by_lane(const across *a, across *x, int64_t order, int64_t sid
     const int64_t down = form.transposed ? sign : sign * order, diagonal = sign * (order + 1);
     if (form.upper) a += order * order - 1, x += (order - 1) * sides;
     for (int64_t left = order - 1; left >= 0; left--, a += diagonal, x += next) {
-        const divisors d = divisors_of(*a);
-#pragma nounroll
-        for (int64_t c = 0; !form.unit && c < sides; c++) x[c] = divided(x[c], d);
+        if (!form.unit) divide_all(x, sides, 1, *a);
 #pragma nounroll
         for (int64_t i = 1; i <= left; i++) {
             const across factor = a[i * down];
@@ -125,14 +131,18 @@ static void factor_by_lane(const kernel_systems *s, int64_t first, int64_t count
     const int64_t order = s->order;
     const bool is_lu = s->method == METHOD_LU;
     const wholes failures = is_lu ? lu_by_lane(a, order, pivots) : cholesky_by_lane(a, order);
-    for (int64_t i = 0; anywhere(failures != 0) && i < count; i++)
-        s->failures[first + i] = (int32_t)failures[i];
+    for (int64_t i = 0; anywhere(failures != 0) && s->failure[1] == 0 && i < count; i++)
+        s->failure[0] = first + i + 1, s->failure[1] = failures[i];
     for (int64_t i = 0; s->pivots && i < count; i++)
         for (int64_t j = 0; j < order; j++) s->pivots[first + i][j] = (int32_t)pivots[j][i];
     if (!s->factors.items) return;
     for (int64_t i = 0; s->clears && i < order; i++)
 #pragma nounroll
-        for (int64_t j = i + 1; j < order; j++) a[i * order + j] = (across){};
+        for (int64_t j = i + 1; j < order; j++) {
+            a[i * order + j] = (across){};
+            // Or the compiler would call memset.
+            __asm__("");
+        }
     move_items(give_run, &s->factors, first, count, a, order, order, !is_lu && !s->clears);
 }
 
@@ -146,7 +156,8 @@ static void solve_systems(const kernel_systems *s) {
         if (!s->is_factored) factor_by_lane(s, first, count, a, pivots);
         if (!s->x.items) continue;
         for (int64_t i = 0; s->is_factored && s->pivots && i < LANES; i++)
-            for (int64_t j = 0; j < order; j++) pivots[j][i] = s->pivots[first + MIN(i, count - 1)][j];
+            for (int64_t j = 0; j < order; j++)
+                pivots[j][i] = s->pivots[first + MIN(i, count - 1)][j];
         if (s->b.items) move_items(take_run, &s->b, first, count, x, order, sides, false);
         for (int64_t i = 0; !s->b.items && i < order; i++)
 #pragma nounroll

@@ -1,0 +1,123 @@
+//! LAPACK's Fortran routines for Cholesky, LU and QR.
+const std = @import("std");
+const api = @import("../api.zig");
+const routines = @import("routines.zig");
+const symbols = @import("symbols.zig");
+const Matrix = api.matrix.Matrix;
+
+extern fn _pysme_solve(*const api.System, axes: ?[*]const api.SystemAxis, count: usize, ?*const api.Options, *api.Failure) api.Status;
+
+pub const names = .{ "potrf", "potrs", "posv", "getrf", "getrs", "gesv", "geqrf" };
+
+/// The `info` of a call that could not be made. It is LAPACKE's for a lack of memory.
+const did_nothing = -1010;
+
+/// Sizes, pivots and `info` are of the integer type `Size`.
+pub fn Of(comptime element: api.matrix.Type, comptime Size: type, comptime prefix: [:0]const u8) type {
+    return struct {
+        const Letter = *const u8;
+        const Int = *const Size;
+
+        fn view(data: usize, leading: Int) Matrix {
+            return .{ .data = data, .row_stride = element.bytes(), .column_stride = @as(i64, leading.*) *| element.bytes(), .type = element };
+        }
+
+        fn holds(leading: Int, rows: Int) bool {
+            return leading.* >= @max(1, rows.*);
+        }
+
+        /// Sets `info` either way.
+        fn areLegal(comptime name: [:0]const u8, info: *Size, checks: []const routines.Check) bool {
+            const place = routines.firstFailed(checks) orelse 0;
+            info.* = -@as(Size, place);
+            if (place != 0) symbols.reportIllegal(prefix ++ name, place, false);
+            return place == 0;
+        }
+
+        fn giveUp(comptime name: [:0]const u8, status: api.Status) Size {
+            symbols.reportFailure(prefix ++ name, status);
+            return did_nothing;
+        }
+
+        /// Returns `info`. One thread needs the least scratch memory.
+        fn run(comptime name: [:0]const u8, system: api.System) Size {
+            var failure: api.Failure = .{};
+            var status = _pysme_solve(&system, null, 0, null, &failure);
+            if (status == .no_memory) status = _pysme_solve(&system, null, 0, &.{ .threads = 1 }, &failure);
+            return if (status == .ok) @intCast(failure.column) else giveUp(name, status);
+        }
+
+        fn factoring(goal: api.Goal, rows: Int, columns: Int, a: Matrix, steps: usize) api.System {
+            return .{ .goal = goal, .rows = rows.*, .columns = columns.*, .step_count = @min(rows.*, columns.*), .a = a, .factors = a, .steps = .dense(steps, element, 0, 0) };
+        }
+
+        fn solving(goal: api.Goal, n: Int, sides: Int, a: Matrix, pivots: usize, b: Matrix) api.System {
+            return .{ .goal = goal, .is_factored = true, .rows = n.*, .columns = n.*, .step_count = n.*, .sides = sides.*, .b_rows = n.*, .a = a, .steps = .dense(pivots, .i32, 0, 0), .b = b, .x = b };
+        }
+
+        fn hermitian(uplo: Letter, a: usize, lda: Int) Matrix {
+            var m = view(a, lda);
+            m.structure = .hermitian;
+            m.upper = symbols.isUpper(uplo).?;
+            return m;
+        }
+
+        fn isCholeskySolve(comptime name: [:0]const u8, uplo: Letter, n: Int, sides: Int, lda: Int, ldb: Int, info: *Size) bool {
+            return areLegal(name, info, &.{ .{ 1, symbols.isUpper(uplo) != null }, .{ 2, n.* >= 0 }, .{ 3, sides.* >= 0 }, .{ 5, holds(lda, n) }, .{ 7, holds(ldb, n) } });
+        }
+
+        pub fn potrf(uplo: Letter, n: Int, a: usize, lda: Int, info: *Size) callconv(.c) void {
+            if (!areLegal("potrf", info, &.{ .{ 1, symbols.isUpper(uplo) != null }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, n) } })) return;
+            info.* = run("potrf", factoring(.factor, n, n, hermitian(uplo, a, lda), 0));
+        }
+
+        pub fn potrs(uplo: Letter, n: Int, sides: Int, a: usize, lda: Int, b: usize, ldb: Int, info: *Size) callconv(.c) void {
+            if (!isCholeskySolve("potrs", uplo, n, sides, lda, ldb, info) or sides.* == 0) return;
+            info.* = run("potrs", solving(.solve, n, sides, hermitian(uplo, a, lda), 0, view(b, ldb)));
+        }
+
+        pub fn posv(uplo: Letter, n: Int, sides: Int, a: usize, lda: Int, b: usize, ldb: Int, info: *Size) callconv(.c) void {
+            if (!isCholeskySolve("posv", uplo, n, sides, lda, ldb, info)) return;
+            potrf(uplo, n, a, lda, info);
+            if (info.* == 0) potrs(uplo, n, sides, a, lda, b, ldb, info);
+        }
+
+        pub fn getrf(m: Int, n: Int, a: usize, lda: Int, pivots: [*]Size, info: *Size) callconv(.c) void {
+            if (!areLegal("getrf", info, &.{ .{ 1, m.* >= 0 }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, m) } })) return;
+            info.* = run("getrf", factoring(.factor, m, n, view(a, lda), @intFromPtr(pivots)));
+            // The library's pivots have 32 bits and count from 0. From the back, they widen in place.
+            var left: usize = if (info.* < 0) 0 else @intCast(@min(m.*, n.*));
+            while (left > 0) : (left -= 1) pivots[left - 1] = @as([*]i32, @ptrCast(pivots))[left - 1] + 1;
+        }
+
+        pub fn getrs(trans: Letter, n: Int, sides: Int, a: usize, lda: Int, given: [*]const Size, b: usize, ldb: Int, info: *Size) callconv(.c) void {
+            const how = symbols.transpose(trans);
+            if (!areLegal("getrs", info, &.{ .{ 1, how != null }, .{ 2, n.* >= 0 }, .{ 3, sides.* >= 0 }, .{ 5, holds(lda, n) }, .{ 8, holds(ldb, n) } }) or sides.* == 0) return;
+            const pivots = std.heap.c_allocator.alloc(i32, @intCast(n.*)) catch {
+                info.* = giveUp("getrs", .no_memory);
+                return;
+            };
+            defer std.heap.c_allocator.free(pivots);
+            for (pivots, given) |*pivot, row| {
+                if (!areLegal("getrs", info, &.{.{ 6, row >= 1 and row <= n.* }})) return;
+                pivot.* = @truncate(row - 1);
+            }
+            info.* = run("getrs", solving(if (how == .no) .solve else .solve_transposed, n, sides, view(a, lda).conjugatedIf(how == .conjugate), @intFromPtr(pivots.ptr), view(b, ldb)));
+        }
+
+        pub fn gesv(n: Int, sides: Int, a: usize, lda: Int, pivots: [*]Size, b: usize, ldb: Int, info: *Size) callconv(.c) void {
+            if (!areLegal("gesv", info, &.{ .{ 1, n.* >= 0 }, .{ 2, sides.* >= 0 }, .{ 4, holds(lda, n) }, .{ 7, holds(ldb, n) } })) return;
+            getrf(n, n, a, lda, pivots, info);
+            if (info.* == 0) getrs(&'N', n, sides, a, lda, pivots, b, ldb, info);
+        }
+
+        /// It has scratch memory of its own, and asks for the least `work` that LAPACK allows.
+        pub fn geqrf(m: Int, n: Int, a: usize, lda: Int, tau: usize, work: usize, length: Int, info: *Size) callconv(.c) void {
+            const least = if (m.* == 0) 1 else @max(1, n.*);
+            if (!areLegal("geqrf", info, &.{ .{ 1, m.* >= 0 }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, m) }, .{ 7, length.* == -1 or length.* >= least } })) return;
+            // Rounded up, so that it is still enough as a float32.
+            view(work, lda).put(0, 0, .{ api.matrix.real(least + (least >> 23)), 0 });
+            if (length.* != -1) info.* = run("geqrf", factoring(.qr, m, n, view(a, lda), tau));
+        }
+    };
+}
