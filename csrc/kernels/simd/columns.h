@@ -84,10 +84,17 @@ INLINE vector turned(vector v, const divisor d) {
 INLINE void divide_from(char *column, int64_t first, int64_t end, const divisor d) {
     const sum reciprocal = 1 / d.size, size = __builtin_elementwise_abs(d.size);
     const bool is_invertible = IS_FUSED && size >= LEAST_INVERTIBLE && size <= 1 / LEAST_INVERTIBLE;
-    for (int64_t at = vector_holding(first); at < end; at += VECTOR_BYTES) {
-        const vector old = load(column + at), x = turned(old, d);
-        vector q = quotient(x, splat(d.size), splat(reciprocal));
-        if (__builtin_expect(!is_invertible, false)) q = x / d.size;
-        store(column + at, where(rows_at(at) >= (whole)first, q, old));
+    const int64_t top = vector_holding(first);
+    if (top >= end) return;
+    const vector old = load(column + top);
+    if (is_invertible) {
+#pragma unroll 4
+        for (char *x = column + top; x < column + end; x += VECTOR_BYTES)
+            store(x, quotient(turned(load(x), d), splat(d.size), splat(reciprocal)));
+    } else {
+#pragma nounroll
+        for (char *x = column + top; x < column + end; x += VECTOR_BYTES)
+            store(x, turned(load(x), d) / d.size);
     }
+    store(column + top, where(rows_at(top) >= (whole)first, load(column + top), old));
 }

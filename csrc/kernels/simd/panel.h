@@ -4,9 +4,10 @@
 
 #include "householder.h"
 
-// So many columns are eliminated from the rest in one pass, over so many vectors of rows.
+// So many columns are eliminated from the rest in one pass, over as many vectors of rows as the
+// registers hold.
 #define PASS_COLUMNS 4
-#define PASS_VECTORS 2
+#define PASS_VECTORS (VECTOR_BYTES == 16 && TILE_ROWS * TILE_VECTORS >= 24 ? 4 / PARTS : 2)
 #define PASS_BYTES (PASS_VECTORS * VECTOR_BYTES)
 
 // What is fixed at compile time in one instance of the pass.
@@ -62,31 +63,44 @@ INLINE void eliminate(const work_columns w, int64_t rows, int64_t first, int64_t
         eliminate_rows(w, at, first, end, shape, false);
 }
 
-// As in LAPACK, the first row with the largest |real| + |imaginary|.
-INLINE int64_t pivot_row(const work_columns w, int64_t rows, int64_t j) {
-    vector largest = splat(0);
-    wholes found = (whole)j - (wholes){};
-    for (int64_t at = vector_holding(j); at < rows * ELEMENT_BYTES; at += VECTOR_BYTES) {
-        vector size = absolute(load(column_at(w, j) + at));
-        if (PARTS == 2) size += swap_parts(size);
-        const wholes wins = (size > largest) & (rows_at(at) >= (whole)j);
-        largest = where(wins, size, largest);
-        found = whole_where(wins, rows_at(at), found);
-    }
-    const wholes never = (whole)rows - (wholes){};
-    return __builtin_reduce_min(whole_where(largest == largest_lane(largest), found, never));
+INLINE vector pivot_sizes(const char *from) {
+    const vector size = absolute(load(from));
+    return PARTS == 2 ? size + swap_parts(size) : size;
 }
 
-INLINE void swap_elements(char *x, char *y) {
-    char kept[2][ELEMENT_BYTES];
-    __builtin_memcpy(kept[0], x, ELEMENT_BYTES);
-    __builtin_memcpy(kept[1], y, ELEMENT_BYTES);
-    __builtin_memcpy(x, kept[1], ELEMENT_BYTES);
-    __builtin_memcpy(y, kept[0], ELEMENT_BYTES);
+// As in LAPACK, the first row with the largest |real| + |imaginary|.
+INLINE int64_t pivot_row(const work_columns w, int64_t rows, int64_t j) {
+    const char *column = column_at(w, j);
+    int64_t at = vector_holding(j);
+    wholes here = rows_at(at), found = here;
+    vector largest = larger(where(here >= (whole)j, pivot_sizes(column + at), splat(0)), splat(0));
+#pragma unroll 4
+    for (at += VECTOR_BYTES; at < rows * ELEMENT_BYTES; at += VECTOR_BYTES) {
+        const vector size = pivot_sizes(column + at);
+        here += VECTOR_ELEMENTS;
+        found = whole_where(size > largest, here, found);
+        largest = larger(size, largest);
+    }
+    const wholes never = (whole)rows - (wholes){};
+    const sum most = largest_lane(largest);
+    return most == 0 ? j : __builtin_reduce_min(whole_where(largest == most, found, never));
+}
+
+// A whole number of vectors, or less than one.
+INLINE void swap_bytes(char *x, char *y, const int bytes) {
+    const int piece = MIN(bytes, VECTOR_BYTES);
+    vector from_x[SUM_VECTORS], from_y[SUM_VECTORS];
+#pragma unroll
+    for (int v = 0; v * piece < bytes; v++)
+        from_x[v] = load_bytes(x + v * piece, piece), from_y[v] = load_bytes(y + v * piece, piece);
+#pragma unroll
+    for (int v = 0; v * piece < bytes; v++) store_bytes(x + v * piece, from_y[v], piece);
+#pragma unroll
+    for (int v = 0; v * piece < bytes; v++) store_bytes(y + v * piece, from_x[v], piece);
 }
 
 INLINE void swap_in_column(const work_columns w, int64_t j, int64_t row, int64_t other) {
-    swap_elements((char *)entry(w, row, j), (char *)entry(w, other, j));
+    swap_bytes((char *)entry(w, row, j), (char *)entry(w, other, j), ELEMENT_BYTES);
 }
 
 // The rows of U that the columns of a pass give to a later column.
@@ -243,7 +257,7 @@ static void swap_rows(const kernel_swaps *given) {
     if (s.a.column_stride != ELEMENT_BYTES || s.columns == 1) {
         for (int64_t j = 0; j < s.columns; j++)
             for (int64_t left = s.count, i = first; left > 0; left--, i += step)
-                swap_elements(element_at(s.a, i, j), element_at(s.a, s.pivots[i], j));
+                swap_bytes(element_at(s.a, i, j), element_at(s.a, s.pivots[i], j), ELEMENT_BYTES);
         return;
     }
     for (int64_t left = s.count, i = first; left > 0; left--, i += step) {
@@ -252,12 +266,14 @@ static void swap_rows(const kernel_swaps *given) {
         // Nothing else could foresee where the next pivot's row lies.
         const char *next = element_at(s.a, s.pivots[left > 1 ? i + step : i], 0);
         int64_t at = 0;
-        for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
-            const vector kept = load(x + at);
-            prefetch_far(next + at);
-            store(x + at, load(y + at));
-            store(y + at, kept);
+        for (; at + COLUMN_MULTIPLE <= bytes; at += COLUMN_MULTIPLE) {
+#pragma unroll
+            for (int line = 0; line < COLUMN_MULTIPLE; line += CACHE_LINE)
+                prefetch_far(next + at + line);
+            swap_bytes(x + at, y + at, COLUMN_MULTIPLE);
         }
+        for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
+            swap_bytes(x + at, y + at, VECTOR_BYTES);
         if (at == bytes) continue;
         const vector kept = load_bytes(x + at, bytes - at);
         store_bytes(x + at, load_bytes(y + at, bytes - at), bytes - at);
