@@ -124,15 +124,19 @@ def test_input_as_people_bring_it(rng, order):
         linalg.solve(a.astype("f"), b.astype("F")), linalg.solve(*map(np.complex64, (a, b)))
     )
     assert linalg.lu_factor(forms[0](a))[0].dtype == np.float32
+    assert linalg.inv(np.zeros(0, "u1, (3, 3)f8")["f1"]).shape == (0, 3, 3)
     assert_equal(linalg.qr(a, "R"), linalg.qr(a).R)
     assert_equal(linalg.lu_solve(linalg.lu_factor(a), b, "t"), expected["lu_solve T"])
 
 
 @each_order
-def test_what_cannot_be_overwritten_safely_is_copied(rng, order):
+def test_only_what_cannot_be_overwritten_safely_is_copied(rng, order):
     a = definite(normal(rng, (order, order), "d"))
     expected, given = linalg.solve_triangular(a, a), a.copy()
     assert_equal(linalg.solve_triangular(given, given, overwrite_b=True), expected)
+    both = np.hstack([a, a])
+    linalg.solve_triangular(both[:, :order], both[:, order:], overwrite_b=True)
+    assert_equal(both[:, order:], expected)
     row = rng.random(2 * order)
     hankel = np.lib.stride_tricks.sliding_window_view(row, order, writeable=True)[:order]
     expected = linalg.lu_factor(hankel.copy())[0]

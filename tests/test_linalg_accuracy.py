@@ -168,6 +168,6 @@ def test_pivots_at_the_ends_of_the_range(backend, rng, dtype, order):
 def test_a_determinant_overflows_only_if_its_value_does():
     assert linalg.det(np.diag([2.0**900] * 9 + [2.0**-900] * 8 + [-(2.0**-899)])) == -2
     assert linalg.det(np.diag(np.float32([2**100, 2**100, 2**-100]))) == 2**100
-    assert linalg.det(np.eye(20) * 1e20) == np.inf
+    assert linalg.det(np.eye(20) * 1e20) == linalg.det(np.eye(2, dtype="f") * 1e30) == np.inf
     assert linalg.slogdet([[1, 2], [2, 4]]) == (0, -np.inf)
     assert not np.signbit(linalg.det([[1, 2], [2, 4]]))

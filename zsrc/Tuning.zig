@@ -268,7 +268,8 @@ substitution_order: i64 = 64,
 lu_panel_columns: i64 = 32,
 unit_lu_panel_columns: i64 = 16,
 qr_panel_columns: i64 = 16,
-cholesky_panel_order: i64 = 128,
+/// A longer one would also outlast the spinning of the other workers.
+cholesky_panel_order: i64 = 112,
 unit_cholesky_panel_order: i64 = 64,
 /// Reflections are applied together, in about this many blocks of a size in this range: enough for a
 /// deep product, while their Gram matrix is still a small part of the work.

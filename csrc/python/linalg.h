@@ -83,8 +83,10 @@ inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a
     s.is_factored = flags & IS_FACTORED;
     s.clears = flags & CLEARS;
 
+    const double items = stack.tidy();
+    if (items == 0) return py::none();
     const double work =
-        stack.tidy() * double(s.rows) * double(s.columns + 1) * double(s.step_count + s.sides + 8);
+        items * double(s.rows) * double(s.columns + 1) * double(s.step_count + s.sides + 8);
     _pysme_failure failure;
     count_call();
     const auto call = [&](const pysme_options *options) {

@@ -33,6 +33,8 @@ from pysme.linalg._system import (
 )
 
 _TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
+#: Enough for NumPy to tell that two slices of one matrix are apart.
+_OVERLAP_WORK: Any = 10_000
 
 
 def _transposition(trans: int | str) -> int:
@@ -144,7 +146,7 @@ def _solve_with(
     if sides.shape != shape:
         sides, x = converted(sides, dtype), np.empty(shape, dtype)
     else:
-        overwrites = overwrite_b and not np.may_share_memory(sides, factors)
+        overwrites = overwrite_b and not np.may_share_memory(sides, factors, max_work=_OVERLAP_WORK)
         sides, x = _source_and_result(sides, dtype, overwrites)
     if check_finite:
         _check_finite("b", sides)

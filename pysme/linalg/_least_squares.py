@@ -35,7 +35,9 @@ def _solve_triangle(
 ) -> tuple[Array, int, Array]:
     """The shortest solution, the rank, and the singular values."""
     if not _core.is_finite(r):
-        raise LinAlgError("SVD did not converge in Linear Least Squares: a holds inf or NaN")
+        raise LinAlgError(
+            "SVD did not converge in Linear Least Squares: a holds inf or NaN, or its norm overflows"
+        )
     vectors = _jacobi.svd(r, threads) if get_reproducible() else None
     values = vectors[1] if vectors else np.linalg.svd(r, compute_uv=False)
     rank = int(np.count_nonzero(values > cutoff * values[:1]))

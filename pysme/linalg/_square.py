@@ -126,7 +126,10 @@ def _determinant(a: ArrayLike, threads: int | None, as_logarithm: bool) -> tuple
     size = np.zeros(shape[:-2], dtype.char.lower()) if as_logarithm else None
     _core.solve(DETERMINANT, GENERAL, 0, given, factors, None, None, value, size, ceiling)
     real = None if size is None else size.astype(result.char.lower(), copy=False)[()]
-    return value.astype(result, copy=False)[()], real
+    if value.dtype != result:
+        with np.errstate(over="ignore", under="ignore"):
+            value = value.astype(result)
+    return value[()], real
 
 
 def det(a: ArrayLike, *, threads: int | None = None) -> Any:

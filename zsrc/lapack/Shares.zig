@@ -14,6 +14,7 @@ pub inline fn make(call: *Call, kernel: *const Kernel, count: i64, grain: i64, w
     var crew: Schedule.Crew = .{ .threads = call.ceiling, .on_unit = false, .tuning = call.tuning() };
     if (count <= grain or crew.workersFor(work) == 1) return .{ .count = count };
     crew.threads = call.threadsFor(kernel.core, crew.findsBrief(work));
+    if (crew.threads == 1) return .{ .count = count };
     return .{ .count = count, .schedule = .make(.{
         .size = .init(.{ .items = count, .rows = 1, .columns = 1 }),
         .grain = .init(.{ .items = grain, .rows = 1, .columns = 1 }),
