@@ -1,6 +1,7 @@
 """The benchmarks of pysme.linalg, against NumPy, SciPy and, where it is installed, PyTorch."""
 
 import importlib.util
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -54,6 +55,8 @@ def _error(name: str, a: Array, b: Array, result: Any) -> float:
 def _contest(name: str, shape: Shape, dtype: DType, against_gemm: bool = False) -> Contest:
     import scipy.linalg
 
+    # Of ten thousand random matrices, one or two are ill-conditioned.
+    warnings.filterwarnings("ignore", category=scipy.linalg.LinAlgWarning)
     a, b = random_array(shape, dtype), random_array((*shape[:-1], 1), dtype)
     rows, order = shape[-2:]
     if name == "cholesky":

@@ -36,7 +36,7 @@ def _solve_triangle(
     """The shortest solution, the rank, and the singular values."""
     if not _core.is_finite(r):
         raise LinAlgError(
-            "SVD did not converge in Linear Least Squares: a holds inf or NaN, or its norm overflows"
+            "SVD did not converge in Linear Least Squares: a, or its norm, is inf or NaN"
         )
     vectors = _jacobi.svd(r, threads) if get_reproducible() else None
     values = vectors[1] if vectors else np.linalg.svd(r, compute_uv=False)
