@@ -57,7 +57,7 @@ pub fn factor(qr: Qr, rows: i64, columns: i64, count: i64, from: Matrix, a: Matr
 }
 
 /// X = Q B, where B is padded with rows of zeros, or without a B, X = the first columns of Q.
-pub fn multiply(qr: Qr, all: Reflections, b: ?Matrix, b_rows: i64, x: Matrix, sides: i64) Steps.Error!void {
+pub noinline fn multiply(qr: Qr, all: Reflections, b: ?Matrix, b_rows: i64, x: Matrix, sides: i64) Steps.Error!void {
     const s = qr.steps;
     if (b) |given| {
         try s.copy(.all, b_rows, sides, given, x);

@@ -95,7 +95,8 @@ pub fn run(stack: *Stack) Call.Error!api.Failure {
 }
 
 /// The workers' own memory goes back last, so that the next call finds each size where it looks first.
-fn release(stack: *Stack, lease: *scratch.Lease) void {
+/// This and the functions that run the items are not inlined, to keep the recursions' stack short.
+noinline fn release(stack: *Stack, lease: *scratch.Lease) void {
     var leases: [pool.max_workers]scratch.Lease = undefined;
     for (stack.workers, leases[0..stack.workers.len]) |*worker, *own| own.* = worker.call.lease;
     lease.release();
@@ -119,7 +120,7 @@ fn itemMacs(stack: *const Stack) i64 {
     return given.rows *| given.columns *| (width + 2 * t.move_macs) +| t.item_macs;
 }
 
-fn runSmall(stack: *const Stack, share: Range, number: usize) Call.Error!void {
+noinline fn runSmall(stack: *const Stack, share: Range, number: usize) Call.Error!void {
     const worker = &stack.workers[number];
     var left = share;
     while (left.take(small.at_once)) |some| {
@@ -128,7 +129,7 @@ fn runSmall(stack: *const Stack, share: Range, number: usize) Call.Error!void {
     }
 }
 
-fn runEach(stack: *const Stack, share: Range, number: usize) Call.Error!void {
+noinline fn runEach(stack: *const Stack, share: Range, number: usize) Call.Error!void {
     const worker = &stack.workers[number];
     // The caller's own polls, between tasks, know nothing of this shield.
     defer _ = worker.call.caller.shield.lower();

@@ -149,7 +149,7 @@ pub noinline fn inStrips(s: *const Steps, element: matrix.Type, count: i64, leng
     try shares.run(s.call, &strips, Strips.run);
 }
 
-pub fn swapRows(s: *const Steps, a: Matrix, columns: i64, pivots: []const i32, order: enum { forwards, backwards }) Error!void {
+pub noinline fn swapRows(s: *const Steps, a: Matrix, columns: i64, pivots: []const i32, order: enum { forwards, backwards }) Error!void {
     const Mover = struct {
         kernel: *const contract.Kernel,
         a: Matrix,
@@ -166,7 +166,7 @@ pub fn swapRows(s: *const Steps, a: Matrix, columns: i64, pivots: []const i32, o
 }
 
 /// With `.lower`, some of what lies above the diagonal is copied too.
-pub fn copy(s: *const Steps, part: enum { all, lower }, rows: i64, columns: i64, from: Matrix, to: Matrix) Error!void {
+pub noinline fn copy(s: *const Steps, part: enum { all, lower }, rows: i64, columns: i64, from: Matrix, to: Matrix) Error!void {
     if (from.data == to.data) return;
     const Mover = struct {
         copier: staging.Copier,
@@ -188,7 +188,7 @@ pub fn copy(s: *const Steps, part: enum { all, lower }, rows: i64, columns: i64,
 /// Zeros in all of a matrix or above its diagonal, or the identity there, diagonal included.
 pub const Filling = struct { only_above: bool = false, ones: bool = false };
 
-pub fn fill(s: *const Steps, filling: Filling, rows: i64, columns: i64, to: Matrix) Error!void {
+pub noinline fn fill(s: *const Steps, filling: Filling, rows: i64, columns: i64, to: Matrix) Error!void {
     const Mover = struct {
         filling: Filling,
         length: i64,

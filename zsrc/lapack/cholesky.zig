@@ -12,19 +12,24 @@ pub fn factor(s: *const Steps, order: i64, from: Matrix, a: Matrix, clears: bool
     if (early != 0) return early;
     if (clears) try s.fill(.{}, first, rest, a.at(0, first));
 
-    // L21 = A21 inverse(L11'), which is solved as its transpose.
-    const below = a.at(first, 0);
-    try s.solve(first, rest, Steps.triangle(a.conjugatedIf(true), .lower, .stored), below.transposed());
+    try update(s, first, rest, a);
     const corner = a.at(first, first);
-    var lower = corner;
-    lower.structure = if (a.type.isComplex()) .hermitian else .symmetric;
-    lower.upper = false;
-    try s.multiply(.subtract, rest, rest, first, below, Steps.adjoint(below), lower);
     const late = try factor(s, rest, corner, corner, clears);
     return if (late == 0) 0 else first + late;
 }
 
-pub fn solve(s: *const Steps, order: i64, sides: i64, l: Matrix, x: Matrix) Steps.Error!void {
+/// Not inlined, so that each level of the recursion takes little stack.
+noinline fn update(s: *const Steps, first: i64, rest: i64, a: Matrix) Steps.Error!void {
+    // L21 = A21 inverse(L11'), which is solved as its transpose.
+    const below = a.at(first, 0);
+    try s.solve(first, rest, Steps.triangle(a.conjugatedIf(true), .lower, .stored), below.transposed());
+    var corner = a.at(first, first);
+    corner.structure = if (a.type.isComplex()) .hermitian else .symmetric;
+    corner.upper = false;
+    try s.multiply(.subtract, rest, rest, first, below, Steps.adjoint(below), corner);
+}
+
+pub noinline fn solve(s: *const Steps, order: i64, sides: i64, l: Matrix, x: Matrix) Steps.Error!void {
     const lower = Steps.triangle(l, .lower, .stored);
     try s.solve(order, sides, lower, x);
     try s.solve(order, sides, Steps.adjoint(lower), x);

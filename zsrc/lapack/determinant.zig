@@ -10,7 +10,7 @@ const least = 0x1p-200;
 const least_exponent = -200;
 
 /// With a `logarithm`, which gets that of the size, `value` gets only the sign.
-pub fn write(lu: Matrix, pivots: []const i32, value: Matrix, logarithm: Matrix) void {
+pub noinline fn write(lu: Matrix, pivots: []const i32, value: Matrix, logarithm: Matrix) void {
     var product = matrix.one;
     var exponent: i64 = 0;
     for (pivots, 0..) |pivot, j| {

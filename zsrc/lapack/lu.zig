@@ -29,7 +29,7 @@ pub fn factor(s: *const Steps, rows: i64, columns: i64, from: Matrix, a: Matrix,
     return if (early != 0 or late == 0) early else first + late;
 }
 
-pub fn solve(s: *const Steps, sides: i64, lu: Matrix, pivots: []const i32, x: Matrix, transposed: bool) Steps.Error!void {
+pub noinline fn solve(s: *const Steps, sides: i64, lu: Matrix, pivots: []const i32, x: Matrix, transposed: bool) Steps.Error!void {
     const order: i64 = @intCast(pivots.len);
     const lower, const upper = .{ Steps.triangle(lu, .lower, .unit), Steps.triangle(lu, .upper, .stored) };
     if (!transposed) try s.swapRows(x, sides, pivots, .forwards);
@@ -40,7 +40,7 @@ pub fn solve(s: *const Steps, sides: i64, lu: Matrix, pivots: []const i32, x: Ma
 
 /// Solves for the identity, with P applied last so that the zeros of inverse(L) can be skipped.
 /// The factors are lost, and X is row-major.
-pub fn invert(s: *const Steps, lu: Matrix, pivots: []const i32, x: Matrix, sources: []i32) Steps.Error!void {
+pub noinline fn invert(s: *const Steps, lu: Matrix, pivots: []const i32, x: Matrix, sources: []i32) Steps.Error!void {
     const order: i64 = @intCast(pivots.len);
     const widest_tile = 64;
     try s.fill(.{ .ones = true }, order, order, x);
