@@ -49,9 +49,7 @@ def test_no_thread_takes_a_signal_in_streaming_mode():
         assert pysme.explain(a, b, threads=10).backend == "sme2"
 
         assert witness.watch(signal.SIGALRM) == 0
-        # A signal saves all of ZA, which under emulation takes long with long vectors.
-        period = 0.001 * max(pysme.info()["svl_bits"] / 512, 1) ** 2
-        signal.setitimer(signal.ITIMER_REAL, period, period)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
         while count("handled") < 200:
             assert [call().tobytes() for call in calls] == quiet
         assert count("handled_while_streaming") == 0

@@ -10,14 +10,20 @@ typedef struct {
     uint32_t magic, size;
     uint16_t vector_bytes, flags, reserved[2];
 } record;
-enum { SCALABLE = 0x53564501, IN_STREAMING_MODE = 1 };
+// Long vectors do not fit in the context itself. Its last record then says where the rest are.
+typedef struct {
+    uint32_t magic, size;
+    record *rest;
+} extra_record;
+enum { SCALABLE = 0x53564501, EXTRA = 0x45585401, IN_STREAMING_MODE = 1 };
 
 volatile int handled, handled_while_streaming;
 
 static void handler(int, siginfo_t *, void *context) {
     handled++;
     record *r = (record *)((ucontext_t *)context)->uc_mcontext.__reserved;
-    while (r->magic && r->magic != SCALABLE) r = (record *)((char *)r + r->size);
+    while (r->magic && r->magic != SCALABLE)
+        r = r->magic == EXTRA ? ((extra_record *)r)->rest : (record *)((char *)r + r->size);
     if (!r->magic || !(r->flags & IN_STREAMING_MODE)) return;
     handled_while_streaming++;
     for (int z = 0; z < 32 && r->size > 32u * r->vector_bytes; z++)
