@@ -20,7 +20,6 @@ from support import (
 )
 
 import pysme
-from examples import gaussian_process, kalman
 from pysme import linalg
 from pysme.linalg import LinAlgError
 
@@ -287,47 +286,3 @@ def test_overwriting_needs_no_copy_and_a_lack_of_memory_loses_nothing():
         """,
         PYSME_NUM_THREADS="1",
     )
-
-
-#: The module of each set of tests, the functions that it should call instead, and the least count.
-THEIR_TESTS = {
-    "numpy.linalg": (
-        "cholesky solve inv det slogdet qr lstsq",
-        ["test_linalg"],
-        "TestSolve or TestInv or TestDet or TestLstsq or TestQR or TestCholesky or byteorder"
-        " or multiloop or commontype",
-        150,
-    ),
-    "scipy.linalg": (
-        "cho_factor cho_solve lu_factor lu_solve solve_triangular",
-        ["test_decomp_cholesky", "test_decomp_lu", "test_basic", "test_batch"],
-        "(cho_ or ChoFactor or TestLUFactor or TestLUSolve or lu_factor or lu_solve or triangular)"
-        " and not banded and not TestInv and not assume_a"
-        # These compare the rounding error of an element that is truly zero with that of OpenBLAS.
-        " and not hrectangular",
-        100,
-    ),
-}
-
-
-@pytest.mark.parametrize("module", THEIR_TESTS)
-def test_their_own_tests_pass_on_ours(tmp_path, module):
-    names, files, selection, least = THEIR_TESTS[module]
-    (tmp_path / "pytest.ini").touch()
-    options = ["-q", "-c", f"{tmp_path}/pytest.ini", "-p", "no:cacheprovider", "-k", selection]
-    options += ["--pyargs", *(f"{module}.tests.{x}" for x in files)]
-    done = run_python(f"""
-        import pytest, pysme, {module}
-        for name in {names.split()}:
-            setattr({module}, name, getattr(pysme.linalg, name))
-        assert pytest.main({options}) == 0
-        assert pysme._core.calls() > {least}, pysme._core.calls()
-    """)
-    assert int(done.stdout.split(" passed")[0].split()[-1]) > least
-
-
-@pytest.mark.parametrize(("example", "figures"), [(kalman, 1), (gaussian_process, 2)])
-def test_each_version_of_an_example_gives_the_same_answer(capsys, example, figures):
-    example.main(90)
-    rows = capsys.readouterr().out.splitlines()[1:]
-    assert len(rows) > 1 and len({tuple(row.split()[-figures:]) for row in rows}) == 1

@@ -110,7 +110,7 @@ ENDLESS = """
         "blas.dsyrk(1, ones(3000, vast))",
         "pysme.linalg.det(np.broadcast_to(np.eye(16), (vast, 16, 16)))",
         "pysme.linalg.det(np.broadcast_to(np.eye(30) + np.ones((9, 1, 1)), (vast, 9, 30, 30)))",
-        "pysme.linalg.inv(ones(5000, 5000))",
+        "pysme.linalg.inv(ones(8000, 8000))",
         "pysme.linalg.qr(ones(5000, 5000))",
     ],
 )

@@ -25,11 +25,10 @@ from pysme.linalg._system import (
     UNIT_TRIANGULAR,
     UPPER,
     Array,
-    DType,
     copy_as,
-    is_ready,
     place,
     solution_shape,
+    source_and_result,
 )
 
 _TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
@@ -64,12 +63,6 @@ def _may_overwrite(x: Array) -> bool:
     return x.flags.writeable
 
 
-def _source_and_result(given: Array, dtype: DType, overwrite: bool) -> tuple[Array, Array]:
-    if not is_ready(given, dtype):
-        return (copy_as(given, dtype),) * 2
-    return given, given if overwrite and _may_overwrite(given) else np.empty(given.shape, dtype)
-
-
 def cho_factor(
     a: ArrayLike,
     lower: bool = False,
@@ -82,7 +75,9 @@ def cho_factor(
     ceiling = 0 if threads is None else thread_ceiling(threads)
     given = np.atleast_2d(as_array(a, overwrite_a))
     _check_square("a", given)
-    given, factor = _source_and_result(given, blas_dtype(given), overwrite_a)
+    given, factor = source_and_result(
+        given, blas_dtype(given), overwrite_a and _may_overwrite(given)
+    )
     if check_finite:
         _check_finite("a", given)
     flags = (0 if lower else UPPER) | (0 if overwrite_a and factor is given else CLEARS)
@@ -114,7 +109,9 @@ def lu_factor(
     given = as_array(a, overwrite_a)
     if given.ndim < 2:
         raise ValueError(f"a must be a matrix or a stack of them, but has shape {given.shape}")
-    given, factors = _source_and_result(given, blas_dtype(given), overwrite_a)
+    given, factors = source_and_result(
+        given, blas_dtype(given), overwrite_a and _may_overwrite(given)
+    )
     if check_finite:
         _check_finite("a", given)
     batch = given.shape[:-2]
@@ -147,7 +144,7 @@ def _solve_with(
         sides, x = converted(sides, dtype), np.empty(shape, dtype)
     else:
         overwrites = overwrite_b and not np.may_share_memory(sides, factors, max_work=_OVERLAP_WORK)
-        sides, x = _source_and_result(sides, dtype, overwrites)
+        sides, x = source_and_result(sides, dtype, overwrites and _may_overwrite(sides))
     if check_finite:
         _check_finite("b", sides)
         # Like SciPy, lu_solve takes its factors on trust.

@@ -7,12 +7,13 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from pysme import _core
+from pysme._arrays import as_array
 from pysme._machine import get_reproducible, thread_ceiling
 from pysme._matmul import matmul
 from pysme.linalg import _jacobi
 from pysme.linalg._factors import solve_triangular
 from pysme.linalg._reflections import Reflections
-from pysme.linalg._system import Array, DType, copy_as, operand, result_dtype, wrapped
+from pysme.linalg._system import Array, DType, copy_as, result_dtype, wrapped
 
 #: Rounding leaves singular values of a few eps where the true ones are zero.
 _ROUNDING_IN_EPS = 16
@@ -70,7 +71,7 @@ def lstsq(
     (array([3.]), array([10.]))
     """
     ceiling = 0 if threads is None else thread_ceiling(threads)
-    left, given = operand(a), operand(b)
+    left, given = as_array(a), as_array(b)
     right = given[:, None] if given.ndim == 1 else given
     for x in (left, right):
         if x.ndim != 2:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pysme._arrays import as_array
 from pysme._machine import thread_ceiling
 from pysme.linalg._reflections import Reflections, factor, is_tall
-from pysme.linalg._system import Array, check_stack, operand, result_dtype, wrapped
+from pysme.linalg._system import Array, check_stack, result_dtype, wrapped
 
 _DEPRECATED_MODES = {"f": "reduced", "full": "reduced", "e": "economic", "economic": "economic"}
 
@@ -34,7 +35,7 @@ def qr(a: ArrayLike, mode: str = "reduced", *, threads: int | None = None) -> An
         wanted = _DEPRECATED_MODES[wanted]
     elif wanted not in ("reduced", "complete", "r", "raw"):
         raise ValueError(f"Unrecognized mode {mode!r}: use 'reduced', 'complete', 'r' or 'raw'")
-    given = operand(a)
+    given = as_array(a)
     check_stack(given)
     dtype, rows, count = result_dtype(given), given.shape[-2], min(given.shape[-2:])
 

@@ -8,7 +8,8 @@ the rows below those, so Q and R are what LAPACK would give, signs included.
 import numpy as np
 
 from pysme import _core
-from pysme.linalg._system import CLEARS, GENERAL, IS_FACTORED, QR, Array, DType, Shape, is_ready
+from pysme._arrays import is_ready
+from pysme.linalg._system import CLEARS, GENERAL, IS_FACTORED, QR, Array, DType, Shape
 
 #: A slab fits any L2. It decides the bits of a result, and so is the same on every machine.
 _SLAB_BYTES = 1 << 18

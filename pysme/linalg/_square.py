@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from pysme import _core
+from pysme._arrays import as_array, is_ready
 from pysme._machine import thread_ceiling
 from pysme.linalg._system import (
     CLEARS,
@@ -24,15 +25,14 @@ from pysme.linalg._system import (
     Array,
     check_square,
     copy_as,
-    is_ready,
-    operand,
     place,
     result_dtype,
     solution_shape,
+    source_and_result,
     wrapped,
 )
 
-#: Up to this order a determinant is taken in double precision, so whole numbers give whole ones.
+#: Up to this order a determinant is taken in double precision, as NumPy takes it, at little cost.
 _TINY_ORDER = 3
 
 
@@ -52,12 +52,9 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False, threads: int | None = None
     flags = CLEARS | UPPER if upper else CLEARS
     if (factor := _core.solve_if_plain(FACTOR, flags, a, None, ceiling)) is not None:
         return factor
-    given = operand(a)
+    given = as_array(a)
     shape, dtype = check_square(given), result_dtype(given)
-    if is_ready(given, dtype):
-        factor = np.empty(shape, dtype)
-    else:
-        factor = given = copy_as(given, dtype)
+    given, factor = source_and_result(given, dtype, False)
     failure = _core.solve(FACTOR, HERMITIAN, flags, given, factor, None, None, None, None, ceiling)
     if failure:
         raise LinAlgError(f"Matrix is not positive definite{place(failure[0], shape[:-2])}")
@@ -74,7 +71,7 @@ def solve(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> Array:
     ceiling = 0 if threads is None else thread_ceiling(threads)
     if (x := _core.solve_if_plain(SOLVE, 0, a, b, ceiling)) is not None:
         return x
-    left, right = operand(a), operand(b)
+    left, right = as_array(a), as_array(b)
     a_shape, b_shape, dtype = check_square(left), right.shape, result_dtype(left, right)
     shape = solution_shape(a_shape, b_shape)
     x, factors = np.empty(shape, dtype), None
@@ -104,7 +101,7 @@ def inv(a: ArrayLike, *, threads: int | None = None) -> Array:
     ceiling = 0 if threads is None else thread_ceiling(threads)
     if (x := _core.solve_if_plain(INVERT, 0, a, None, ceiling)) is not None:
         return x
-    given, factors = operand(a), None
+    given, factors = as_array(a), None
     shape, dtype = check_square(given), result_dtype(given)
     if not is_ready(given, dtype):
         given = factors = copy_as(given, dtype)
@@ -117,7 +114,7 @@ def inv(a: ArrayLike, *, threads: int | None = None) -> Array:
 
 def _determinant(a: ArrayLike, threads: int | None, as_logarithm: bool) -> tuple[Any, Any]:
     ceiling = 0 if threads is None else thread_ceiling(threads)
-    given, factors = operand(a), None
+    given, factors = as_array(a), None
     shape, result = check_square(given), result_dtype(given)
     dtype = np.promote_types(result, "d") if shape[-1] <= _TINY_ORDER else result
     if not is_ready(given, dtype):

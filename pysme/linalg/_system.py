@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
-from pysme._arrays import as_array
+from pysme._arrays import is_ready
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -20,10 +20,6 @@ UPPER, CONJUGATE, IS_FACTORED, CLEARS, SIDE_IS_VECTOR = 1, 2, 4, 8, 16
 _DTYPES: dict[str, DType] = {char: np.dtype(char) for char in "fdFD"}
 
 
-def operand(value: Any) -> Array:
-    return value if type(value) is np.ndarray else as_array(value)
-
-
 def result_dtype(a: Array, b: Array | None = None) -> DType:
     """NumPy's rule: whole numbers count as float64, and other floats than BLAS's are refused."""
     own = a.dtype
@@ -35,15 +31,17 @@ def result_dtype(a: Array, b: Array | None = None) -> DType:
     return dtype if b is None or b.dtype is own else np.promote_types(dtype, result_dtype(b))
 
 
-def is_ready(x: Array, dtype: DType) -> bool:
-    own = x.dtype
-    return (own is dtype or (own.char == dtype.char and own.isnative)) and x.flags.aligned
-
-
 def copy_as(x: Array, dtype: DType) -> Array:
     copy = np.empty(x.shape, dtype)
     copy[...] = x
     return copy
+
+
+def source_and_result(given: Array, dtype: DType, in_place: bool) -> tuple[Array, Array]:
+    """A matrix that has to be converted is then worked on in place."""
+    if not is_ready(given, dtype):
+        return (copy_as(given, dtype),) * 2
+    return given, given if in_place else np.empty(given.shape, dtype)
 
 
 def check_stack(a: Array) -> None:

@@ -60,9 +60,11 @@ pub const Sizes = struct {
     }
 };
 
+/// Cuts on multiples of this leave whole tiles on a core, and on a unit at 512 bits.
+pub const widest_tile = 64;
+
 /// Near the middle, but on a multiple of a power of two, so that tiles and panels are whole.
 pub fn half(count: i64) i64 {
-    const widest_tile = 64;
     const multiple: i64 = @min(std.math.floorPowerOfTwo(u32, @intCast(@max(@divFloor(count, 3), 1))), widest_tile);
     return @divFloor(count + multiple, 2 * multiple) * multiple;
 }
@@ -89,10 +91,8 @@ pub noinline fn multiply(s: *const Steps, how: enum { set, subtract }, m: i64, n
     if (how == .subtract) p.alpha, p.beta = .{ .{ -1, 0 }, matrix.one };
     var job: Job = undefined;
     job.prepare(s.call, &p);
-    _ = try s.call.lease.reserve(job.scratchBytes());
-    if (s.is_rehearsal) return s.call.pollBefore(0, s.call.tuning().unit_least_macs);
-    try s.call.pollBefore(0, p.macs());
-    try job.run();
+    try s.call.pollBefore(0, if (s.is_rehearsal) s.call.tuning().unit_least_macs else p.macs());
+    if (s.is_rehearsal) _ = try s.call.lease.reserve(job.scratchBytes()) else try job.run();
 }
 
 /// X = inverse(A) X, for a triangular A.

@@ -42,10 +42,9 @@ pub noinline fn solve(s: *const Steps, sides: i64, lu: Matrix, pivots: []const i
 /// The factors are lost, and X is row-major.
 pub noinline fn invert(s: *const Steps, lu: Matrix, pivots: []const i32, x: Matrix, sources: []i32) Steps.Error!void {
     const order: i64 = @intCast(pivots.len);
-    const widest_tile = 64;
     try s.fill(.{ .ones = true }, order, order, x);
     var left: Range = .{ .end = order };
-    while (left.take(matrix.roundUp(@divCeil(order, s.sizes.inverse_strips), widest_tile))) |strip| {
+    while (left.take(matrix.roundUp(@divCeil(order, s.sizes.inverse_strips), Steps.widest_tile))) |strip| {
         const first = strip.start;
         try s.solve(order - first, strip.len(), Steps.triangle(lu.at(first, first), .lower, .unit), x.at(first, first));
     }
@@ -55,7 +54,7 @@ pub noinline fn invert(s: *const Steps, lu: Matrix, pivots: []const i32, x: Matr
     for (sources, 0..) |*source, j| source.* = @intCast(j);
     var j = pivots.len;
     while (j > 0) : (j -= 1) std.mem.swap(i32, &sources[j - 1], &sources[@intCast(pivots[j - 1])]);
-    try s.inStrips(x.type, order, 2 * order, widest_tile, Permuter{ .x = x, .spare = lu, .sources = sources });
+    try s.inStrips(x.type, order, 2 * order, Steps.widest_tile, Permuter{ .x = x, .spare = lu, .sources = sources });
 }
 
 /// Gives each column of X the values of its source.

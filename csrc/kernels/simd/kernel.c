@@ -5,6 +5,8 @@
 #include "move.h"
 #if BLAS_TYPE
 #include "panel.h"
+#include "substitution.h"
+#include "swap.h"
 #include "systems.h"
 #include "triangle.h"
 #endif

@@ -1,8 +1,9 @@
-// LU and Cholesky of a few columns, substitution for a few right-hand sides, and row swaps. Each
-// element meets its terms one by one in the order of the columns, whatever the vector's width.
+// Factors a few columns. In LU and Cholesky, each element meets its terms one by one in the order
+// of the columns, whatever the vector's width.
 #pragma once
 
 #include "householder.h"
+#include "swap.h"
 
 // So many columns are eliminated from the rest in one pass, over as many vectors of rows as the
 // registers hold.
@@ -84,19 +85,6 @@ INLINE int64_t pivot_row(const work_columns w, int64_t rows, int64_t j) {
     const wholes never = (whole)rows - (wholes){};
     const sum most = largest_lane(largest);
     return most == 0 ? j : __builtin_reduce_min(whole_where(largest == most, found, never));
-}
-
-// A whole number of vectors, or less than one.
-INLINE void swap_bytes(char *x, char *y, const int bytes) {
-    const int piece = MIN(bytes, VECTOR_BYTES);
-    vector from_x[SUM_VECTORS], from_y[SUM_VECTORS];
-#pragma unroll
-    for (int v = 0; v * piece < bytes; v++)
-        from_x[v] = load_bytes(x + v * piece, piece), from_y[v] = load_bytes(y + v * piece, piece);
-#pragma unroll
-    for (int v = 0; v * piece < bytes; v++) store_bytes(x + v * piece, from_y[v], piece);
-#pragma unroll
-    for (int v = 0; v * piece < bytes; v++) store_bytes(y + v * piece, from_x[v], piece);
 }
 
 INLINE void swap_in_column(const work_columns w, int64_t j, int64_t row, int64_t other) {
@@ -212,71 +200,4 @@ static int64_t factor_panel(const kernel_panel *p) {
     }
     copy(&(kernel_copy){p->rows, p->columns, as_view(w, 0), p->to, false});
     return failure;
-}
-
-#define FIRST_OR_SECOND(i, _) ((i) % PARTS)
-
-INLINE void substitute_as(const kernel_substitution s, const work_columns w, const bool upper) {
-    for (int64_t step = 0; step < s.order; step++) {
-        const int64_t p = upper ? s.order - 1 - step : step;
-        const divisor d = divisor_of(entry(w, p, p));
-        const int64_t home = vector_holding(p);
-        for (int64_t j = s.order; j < s.order + s.sides; j++) {
-            vector x = load_element(entry(w, p, j));
-            x = SHUFFLE(x, x, FIRST_OR_SECOND, 0);
-            if (!s.unit) x = turned(x, d) / d.size;
-            const sum factor[] = {x[0], x[1]};
-            char *b = column_at(w, j);
-            const char *a = column_at(w, p);
-            const vector old = load(b + home), new = minus_times(old, load(a + home), factor);
-            const wholes is_open = upper ? rows_at(home)<(whole)p : rows_at(home)>(whole) p;
-            store(b + home, where(is_open, new, where(rows_at(home) == (whole)p, x, old)));
-            const int64_t end = upper ? home : s.order * ELEMENT_BYTES;
-#pragma nounroll
-            for (int64_t at = upper ? 0 : home + VECTOR_BYTES; at < end; at += VECTOR_BYTES)
-                store(b + at, minus_times(load(b + at), load(a + at), factor));
-        }
-    }
-}
-
-static void substitute(const kernel_substitution *s) {
-    const work_columns w = columns_in(s->work, s->work_stride, s->order);
-    take_columns(w, 0, s->a, s->order, s->order, s->conjugate);
-    take_columns(w, s->order, s->b, s->order, s->sides, false);
-    if (s->upper)
-        substitute_as(*s, w, true);
-    else
-        substitute_as(*s, w, false);
-    copy(&(kernel_copy){s->order, s->sides, as_view(w, s->order), s->b, false});
-}
-
-static void swap_rows(const kernel_swaps *given) {
-    const kernel_swaps s = *given;
-    const int64_t first = s.backwards ? s.count - 1 : 0, step = s.backwards ? -1 : 1;
-    const int64_t bytes = s.columns * ELEMENT_BYTES;
-    if (s.a.column_stride != ELEMENT_BYTES || s.columns == 1) {
-        for (int64_t j = 0; j < s.columns; j++)
-            for (int64_t left = s.count, i = first; left > 0; left--, i += step)
-                swap_bytes(element_at(s.a, i, j), element_at(s.a, s.pivots[i], j), ELEMENT_BYTES);
-        return;
-    }
-    for (int64_t left = s.count, i = first; left > 0; left--, i += step) {
-        char *x = element_at(s.a, i, 0), *y = element_at(s.a, s.pivots[i], 0);
-        if (x == y) continue;
-        // Nothing else could foresee where the next pivot's row lies.
-        const char *next = element_at(s.a, s.pivots[left > 1 ? i + step : i], 0);
-        int64_t at = 0;
-        for (; at + COLUMN_MULTIPLE <= bytes; at += COLUMN_MULTIPLE) {
-#pragma unroll
-            for (int line = 0; line < COLUMN_MULTIPLE; line += CACHE_LINE)
-                prefetch_far(next + at + line);
-            swap_bytes(x + at, y + at, COLUMN_MULTIPLE);
-        }
-        for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
-            swap_bytes(x + at, y + at, VECTOR_BYTES);
-        if (at == bytes) continue;
-        const vector kept = load_bytes(x + at, bytes - at);
-        store_bytes(x + at, load_bytes(y + at, bytes - at), bytes - at);
-        store_bytes(y + at, kept, bytes - at);
-    }
 }
