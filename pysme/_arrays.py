@@ -79,6 +79,12 @@ def is_ready(x: NDArray[Any], dtype: np.dtype[Any]) -> bool:
     return x.dtype.num == dtype.num and x.dtype.isnative and x.flags.aligned
 
 
+def may_overlap(x: NDArray[Any], y: NDArray[Any]) -> bool:
+    # The least effort already tells most interleaved views from overlapping ones.
+    effort: Any = 1
+    return np.may_share_memory(x, y, effort)
+
+
 def _without_repeats(x: NDArray[Any]) -> NDArray[Any]:
     return x[(*(slice(None if stride else 1) for stride in x.strides), ...)]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pysme import _core, _keywords, _loops
-from pysme._arrays import as_array, converted, is_ready, is_tensor, strides_of_copy
+from pysme._arrays import as_array, converted, is_ready, is_tensor, may_overlap, strides_of_copy
 from pysme._machine import as_flag, thread_ceiling
 
 #: A stack of matrices with fewer elements than this is sooner converted whole than item by item.
@@ -45,12 +45,6 @@ def _left_of_packed(given: Any, dtype: _loops.DType) -> NDArray[Any]:
     raise TypeError(
         f"a is {a.dtype} but the packed matrix is {dtype}: convert a, or pack with dtype={a.dtype}"
     )
-
-
-def _may_overlap(x: NDArray[Any], y: NDArray[Any]) -> bool:
-    # The least effort already tells most interleaved views from overlapping ones.
-    effort: Any = 1
-    return np.may_share_memory(x, y, effort)
 
 
 class Request:
@@ -188,7 +182,7 @@ class Request:
             for x, dtype in zip((self._a, self._b), self._loop, strict=False)
             if is_ready(x, dtype)
         )
-        return is_ready(c, self._loop[2]) and not any(_may_overlap(c, x) for x in read)
+        return is_ready(c, self._loop[2]) and not any(may_overlap(c, x) for x in read)
 
     @property
     def result_dtype(self) -> _loops.DType:

@@ -66,6 +66,10 @@ inline PyArrayObject *as_array(py::handle object) {
     return reinterpret_cast<PyArrayObject *>(object.ptr());
 }
 
+inline bool is_plain(PyObject *object) {
+    return PyArray_CheckExact(object) && PyArray_ISBEHAVED_RO(as_array(object));
+}
+
 // Wraps any call that takes the GIL back. At exit, Python ends a daemon thread there by unwinding
 // it, which would run destructors that touch Python objects without the GIL. The thread sleeps
 // instead.

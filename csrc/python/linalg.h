@@ -102,16 +102,16 @@ constexpr npy_intp SHORT_PATH_ORDER = 128;
 
 inline bool is_plain_matrix(py::handle given, int type_number, int least_axes, npy_intp rows) {
     PyArrayObject *array = as_array(given);
-    return PyArray_CheckExact(given.ptr()) && PyArray_TYPE(array) == type_number &&
-           PyArray_ISBEHAVED_RO(array) && PyArray_NDIM(array) >= least_axes &&
-           PyArray_NDIM(array) <= 2 && PyArray_DIM(array, 0) == rows;
+    return is_plain(given.ptr()) && PyArray_TYPE(array) == type_number &&
+           PyArray_NDIM(array) >= least_axes && PyArray_NDIM(array) <= 2 &&
+           PyArray_DIM(array, 0) == rows;
 }
 
 // cholesky, solve or inv of one small, plain matrix. It returns None for any other, and on a
 // failure, and leaves those to Python.
 inline py::object solve_if_plain(uint8_t goal, int flags, py::handle a, py::handle b,
                                  int64_t threads) {
-    if (!PyArray_CheckExact(a.ptr()) || PyArray_NDIM(as_array(a)) != 2) return py::none();
+    if (!is_plain(a.ptr()) || PyArray_NDIM(as_array(a)) != 2) return py::none();
     const int type = PyArray_TYPE(as_array(a));
     const npy_intp order = from_end(a, 1);
     const bool has_b = goal == PYSME_GOAL_SOLVE, is_cholesky = goal == PYSME_GOAL_FACTOR;

@@ -74,10 +74,6 @@ struct Matmul {
     }
 };
 
-inline bool is_plain(PyObject *object) {
-    return PyArray_CheckExact(object) && PyArray_ISBEHAVED_RO(as_array(object));
-}
-
 struct PlainCall : Matmul {
     bool has_f16_sums = false;
 

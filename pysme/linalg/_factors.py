@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from pysme import _core
-from pysme._arrays import as_array, blas_dtype, converted
+from pysme._arrays import as_array, blas_dtype, converted, may_overlap
 from pysme._machine import thread_ceiling
 from pysme.linalg._system import (
     CLEARS,
@@ -32,8 +32,6 @@ from pysme.linalg._system import (
 )
 
 _TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
-#: Enough for NumPy to tell that two slices of one matrix are apart.
-_OVERLAP_WORK: Any = 10_000
 
 
 def _transposition(trans: int | str) -> int:
@@ -143,7 +141,7 @@ def _solve_with(
     if sides.shape != shape:
         sides, x = converted(sides, dtype), np.empty(shape, dtype)
     else:
-        overwrites = overwrite_b and not np.may_share_memory(sides, factors, max_work=_OVERLAP_WORK)
+        overwrites = overwrite_b and not may_overlap(sides, factors)
         sides, x = source_and_result(sides, dtype, overwrites and _may_overwrite(sides))
     if check_finite:
         _check_finite("b", sides)
