@@ -114,7 +114,7 @@ def test_lapacks_pivots_in_64_bits():
 def test_the_names_that_current_macos_programs_call(suffix, integer):
     library = ctypes.CDLL(str(next(PREFIX.glob("lib/libpysme_blas.*"))))
     a, b, out = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(3, 4), np.empty((2, 4))
-    Cblas("pysme", library, "cblas_{}gemm" + suffix, integer).bind(a, b, out)()
+    Cblas("pysme", library, "cblas_{}" + suffix, integer).bind(a, b, out)()
     assert (out == a @ b).all()
 
     # Only a 64-bit integer holds this leading dimension, along which a single column takes no step.

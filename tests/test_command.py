@@ -84,6 +84,17 @@ def test_bench_prints_and_draws(tmp_path):
 
 
 @pytest.mark.host
+def test_bench_draws_the_same_products_from_a_seed():
+    def labels(seed):
+        options = ["--random", 3, "--seed", seed, "--threads", 1, "--seconds", 0.001, "--json"]
+        found = json.loads(command("bench", *options).stdout)
+        assert [(x["group"], x["dtype"]) for x in found["groups"]] == [("random", "any")]
+        return [x["label"] for x in found["results"]]
+
+    assert labels(1) == labels(1) != labels(2)
+
+
+@pytest.mark.host
 @pytest.mark.skipif("avx2" not in pysme.info()["backends"], reason="names an x86-64 kernel")
 def test_bench_holds_openblas_to_a_kernel_only_when_asked():
     def kernels(*options, **variables):
@@ -115,6 +126,8 @@ def test_bench_refuses_a_wrong_result(dtype):
         "bench --dtype bool",
         "bench --dtype nonsense",
         "bench --threads 0",
+        "bench --random 0",
+        "bench --random 5 --seed -1",
         "bench --plot x.txt",
         "bench --dtype ,",
         "bench --shape 99999999999999999999",

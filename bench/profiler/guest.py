@@ -24,7 +24,7 @@ COLUMN_MAJOR = 102
 LIBC = ctypes.CDLL(None)
 RUNGS = ctypes.CDLL(str(Path(__file__).parents[2] / "build/arm64/lib/librungs.so"))
 OPENBLAS_PATH = next(Path(scipy_openblas32.get_lib_dir()).glob("libscipy_openblas*.so"))
-OPENBLAS = Cblas("OpenBLAS", ctypes.CDLL(str(OPENBLAS_PATH)), "scipy_cblas_{}gemm")
+OPENBLAS = Cblas("OpenBLAS", ctypes.CDLL(str(OPENBLAS_PATH)), "scipy_cblas_{}")
 
 
 def tell_plugin(*arguments: int) -> None:

@@ -76,15 +76,18 @@ def operations(a: Array, out: Array) -> float:
     return float((8 if a.dtype.kind == "c" else 2) * out.size * a.shape[-1])
 
 
-def matmul_contest(a: Array, b: Array, *, allocating: bool = False) -> Contest:
+def matmul_contest(
+    a: Array, b: Array, *, out: Array | None = None, allocating: bool = False
+) -> Contest:
     """Both sides get the same arrays and the same ``out``; or neither gets one."""
-    out = pysme.matmul(a, b)
+    out = pysme.matmul(a, b, out)
     names = {"a": a, "b": b, "out": out, "matmul": pysme.matmul, "np": np}
     statements = {"pysme": "matmul(a, b, out)", "NumPy": "np.matmul(a, b, out)"}
     if allocating:
         statements = {"pysme": "matmul(a, b)", "NumPy": "a @ b", "NumPy dot": "a.dot(b)"}
-    elif (mkl := cblas.mkl()) and mkl.takes(a, b, out):
-        names["mkl"], statements["MKL"] = mkl.bind(a, b, out), "(mkl(), out)[1]"
+    elif mkl := cblas.mkl():
+        for routine, call in mkl.routines(a, b, out).items():
+            names[routine], statements[f"MKL {routine}"] = call, f"({routine}(), out)[1]"
     contest = Contest(statements, names, operations(a, out), lambda c: product_error(a, b, c))
     if a.dtype.char not in "fdFD" and a.ndim == 2 and len(a) > 16 and contest.operations > 1e8:
         # NumPy has no BLAS for these types, and takes the same time over every row.

@@ -19,8 +19,10 @@ from pysme._bench.cblas import limit_accelerate
 from pysme._loops import TYPE_NAMES
 
 _TRIAL_SECONDS = 0.002
-#: OpenBLAS's idle workers spin for this long, and would slow whatever ran next.
-_SPIN_SECONDS = 0.13
+#: A peer's idle workers spin for a while, and would slow whatever ran next. The process is looked
+#: at this often until they rest, though not for ever: OpenMP's can be told never to.
+_GLANCE_SECONDS = 0.004
+_MOST_GLANCES = 100
 #: The contestant that shows what reproducible mode costs. It is no peer.
 DEFAULT_MODE = "pysme, default mode"
 
@@ -73,6 +75,14 @@ def _check(case: Case, contest: Contest, name: str) -> float:
     return seconds
 
 
+def _wait_for_quiet() -> None:
+    for _ in range(_MOST_GLANCES):
+        before = time.process_time()
+        time.sleep(_GLANCE_SECONDS)
+        if time.process_time() - before < _GLANCE_SECONDS / 4:
+            return
+
+
 def measure(case: Case, contest: Contest, threads: int, seconds: float) -> Result:
     """Spends about ``seconds`` on each contestant, but always runs it at least twice."""
     reproducible = pysme.get_reproducible()
@@ -92,7 +102,7 @@ def measure(case: Case, contest: Contest, threads: int, seconds: float) -> Resul
         finally:
             pysme.set_reproducible(reproducible)
         if threads > 1 and not name.startswith("pysme"):
-            time.sleep(_SPIN_SECONDS)
+            _wait_for_quiet()
 
     limit_accelerate(threads)
     with threadpoolctl.threadpool_limits(threads):

@@ -1,6 +1,7 @@
-"""Time pysme beside NumPy: one shape, a sweep of sizes, or groups of the suite."""
+"""Time pysme beside NumPy: one shape, a sweep of sizes, random draws, or groups of the suite."""
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -13,7 +14,7 @@ from typing import Any
 
 import pysme
 from pysme import _loops
-from pysme._bench import suite, timing
+from pysme._bench import draws, suite, timing
 from pysme._bench.cases import Case, DType
 from pysme._bench.timing import Result
 from pysme._cli import bench_energy
@@ -22,6 +23,11 @@ from pysme._cli.output import progress, show
 
 #: These would hold OpenBLAS back from the kernels that it would choose.
 _HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+#: Shorter waits for idle workers to rest, which are still far longer than the gap between calls.
+_BRIEF_SPINS = {"OPENBLAS_THREAD_TIMEOUT": "24", "KMP_BLOCKTIME": "8"}
+#: Random draws are many, and so each gets less time. One that loses is timed again, for longer.
+_SECONDS, _DRAW_SECONDS, _SECOND_LOOK = 0.3, 0.02, 5
+_DRAWS_SHOWN = 20
 _MOST_ELEMENTS = 2**48
 _SWEEP = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 
@@ -30,6 +36,10 @@ def count(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
     return int(text)
+
+
+def seed(text: str) -> int:
+    return count(str(int(text) + 1)) - 1
 
 
 def duration(text: str) -> float:
@@ -91,12 +101,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument(
         "--group", type=str.lower, nargs="+", choices=groups, metavar="NAME", help=", ".join(groups)
     )
+    what.add_argument("--random", type=count, metavar="N", help="draw N products; list the worst")
+    parser.add_argument("--seed", type=seed, default=0, help="of those draws (0)")
     parser.add_argument(
         "--dtype", type=dtype, nargs="+", help="(float32 and float64, or the group's own)"
     )
     parser.add_argument("--threads", type=count, nargs="+", metavar="N", help="(1 and all)")
     parser.add_argument(
-        "--seconds", type=duration, default=0.3, help="for each contestant and case (0.3)"
+        "--seconds",
+        type=duration,
+        help=f"for each contestant and case ({_SECONDS}, or {_DRAW_SECONDS} for a draw)",
     )
     parser.add_argument(
         "--openblas-kernel",
@@ -113,6 +127,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _cases(options: argparse.Namespace) -> list[Case]:
     dtypes = options.dtype or [dtype("float32"), dtype("float64")]
+    if options.random:
+        drawn = draws.draws(options.seed, options.dtype)
+        return [draws.case(x) for x in itertools.islice(drawn, options.random)]
     if options.shape:
         return [suite.product("shape", x, options.shape) for x in dtypes]
     if options.sweep is not None:
@@ -131,12 +148,13 @@ def _cases(options: argparse.Namespace) -> list[Case]:
 def _summaries(results: list[Result]) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for x in results:
-        groups[x.group, x.dtype, x.threads].append(x)
+        groups[x.group, "any" if x.group == "random" else x.dtype, x.threads].append(x)
     summaries = []
     for (group, dtype_name, threads), members in groups.items():
         worst = min(members, key=lambda x: x.ratio)
         mean = statistics.geometric_mean(x.ratio for x in members)
         found = {"mean": mean, "worst": worst.ratio, "worst_case": worst.label}
+        found |= {f"under_{x}": sum(y.ratio < x for y in members) for x in (0.9, 0.97)}
         if shares := [x.of_default for x in members if x.of_default]:
             found |= {
                 "of_default": statistics.geometric_mean(shares),
@@ -155,6 +173,9 @@ def _print(report: dict[str, Any], results: list[Result]) -> None:
     if "rosetta" in pysme.info()["features"]:
         print(ROSETTA)
     of_default = ["of default mode"] * pysme.get_reproducible()
+    listed = results
+    if results[0].group == "random":
+        listed = sorted(results, key=lambda x: x.ratio)[:_DRAWS_SHOWN]
     show(
         [
             "group",
@@ -179,13 +200,23 @@ def _print(report: dict[str, Any], results: list[Result]) -> None:
                 f"{x.ratio:.2f}",
                 *(f"{x.of_default:.2f}" for _ in of_default),
             ]
-            for x in results
+            for x in listed
         ),
         words=4,
     )
     if len(results) > 2 * len(report["groups"]):
         show(
-            ["group", "dtype", "worst case", "threads", "geometric mean", "worst", *of_default],
+            [
+                "group",
+                "dtype",
+                "worst case",
+                "threads",
+                "geometric mean",
+                "worst",
+                "under 0.9",
+                "under 0.97",
+                *of_default,
+            ],
             (
                 [
                     x["group"],
@@ -194,6 +225,8 @@ def _print(report: dict[str, Any], results: list[Result]) -> None:
                     x["threads"],
                     f"{x['mean']:.2f}",
                     f"{x['worst']:.2f}",
+                    x["under_0.9"],
+                    x["under_0.97"],
                     *(f"{x['of_default']:.2f}" for _ in of_default),
                 ]
                 for x in report["groups"]
@@ -222,17 +255,19 @@ def _plot(results: list[Result], ceilings: dict[str, float], path: str) -> None:
     plot.draw(panels, limits, path)
 
 
-def _restart_unless_openblas_has(kernel: str | None) -> None:
+def _restart_unless_peers_suit(options: argparse.Namespace) -> None:
     wanted = {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
-    if kernel:
-        wanted["OPENBLAS_CORETYPE"] = kernel
+    if options.random:
+        wanted = _BRIEF_SPINS | wanted
+    if options.openblas_kernel:
+        wanted["OPENBLAS_CORETYPE"] = options.openblas_kernel
     if wanted != os.environ:
         # OpenBLAS has already read its variables, so only a new process can change them.
         os.execve(sys.executable, [sys.executable, "-m", "pysme", *sys.argv[1:]], wanted)
 
 
 def run(options: argparse.Namespace) -> int:
-    _restart_unless_openblas_has(options.openblas_kernel)
+    _restart_unless_peers_suit(options)
     if options.plot:
         # Better to miss it now than after the timings.
         import matplotlib  # noqa: F401
@@ -243,20 +278,21 @@ def run(options: argparse.Namespace) -> int:
     wanted = options.threads or [1, pysme.get_num_threads()]
     thread_counts = sorted({min(threads, cpus) for threads in wanted})
     cases = _cases(options)
+    seconds = options.seconds or (_DRAW_SECONDS if options.random else _SECONDS)
     report: dict[str, Any] = {"cpu": cpu_name()}
     if options.energy:
         size = options.shape or (2048, 2048, 2048)
-        report["energy"] = bench_energy.measure(
-            size, cases[0].dtype, thread_counts, 10 * options.seconds
-        )
+        report["energy"] = bench_energy.measure(size, cases[0].dtype, thread_counts, 10 * seconds)
 
     results = []
     ceilings: dict[str, float] = {}
     for case in progress(cases, "Timing"):
         contest = case.prepare()
-        results += [
-            timing.measure(case, contest, threads, options.seconds) for threads in thread_counts
-        ]
+        for threads in thread_counts:
+            result = timing.measure(case, contest, threads, seconds)
+            if options.random and result.ratio < 1:
+                result = timing.measure(case, contest, threads, _SECOND_LOOK * seconds)
+            results.append(result)
         # The clock's speed drifts, so the ceiling keeps its best trial over the whole run too.
         if ceiling := timing.ceiling(case.dtype):
             ceilings[case.dtype.name] = max(ceiling, ceilings.get(case.dtype.name, 0))

@@ -135,7 +135,7 @@ def cross_check(n: int) -> str:
 def speed(case: Case, seconds: float) -> str:
     contest = case.prepare()
     arrays = [contest.names[x] for x in ("a", "b", "out")]
-    if (system := cblas.platform_blas()) and system.takes(*arrays):
+    if (system := cblas.platform_blas()) and system.routines(*arrays):
         contest.names["system"] = system.bind(*arrays)
         contest.statements[system.name] = "(system(), out)[1]"
     found = timing.measure(case, contest, 1, seconds)
