@@ -34,7 +34,7 @@ def multiply(
     order: int,
     threads: int,
     allow_f16_sums: bool,
-    reproducible: bool,
+    mode: int,
     panels: Panels | None,
     /,
 ) -> NDArray[Any]: ...

@@ -62,6 +62,7 @@ def explain(
     threads: int | None = None,
     accumulate: DTypeLike | None = None,
     reproducible: bool | None = None,
+    algorithm: str | None = None,
     **keywords: Any,
 ) -> Explanation:
     """Say how ``matmul`` would run with these arguments, without multiplying or writing to ``out``.
@@ -74,7 +75,7 @@ def explain(
     route    numpy
     reason   no kernel for bool @ bool
     """
-    request = Request(a, b, out, dtype, threads, accumulate, reproducible, keywords)
+    request = Request(a, b, out, dtype, threads, accumulate, reproducible, keywords, algorithm)
     if request.why_numpy:
         return Explanation(
             "numpy", "numpy", reason=request.why_numpy, reproducible=request.reproducible

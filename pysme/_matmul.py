@@ -19,6 +19,7 @@ def matmul(
     threads: int | None = None,
     accumulate: DTypeLike | None = None,
     reproducible: bool | None = None,
+    algorithm: str | None = None,
     **keywords: Any,
 ) -> Any:
     """Multiply matrices as ``numpy.matmul`` does, on pysme's kernels.
@@ -27,18 +28,19 @@ def matmul(
     come from ``pack``. ``threads`` is a ceiling, and never changes the bits of the result.
     ``accumulate=np.float16`` lets a float16 product sum in float16 where that is faster.
     ``reproducible=True`` gives the same bits on every machine, in every layout and in every batch;
-    None follows ``set_reproducible``.
+    None follows ``set_reproducible``. ``algorithm="strassen"`` makes very large products faster
+    and less accurate.
 
     >>> import numpy as np
     >>> x = np.array([100, 100], np.int8)
     >>> matmul(x, x), matmul(x, x, dtype=np.int32)
     (np.int8(32), np.int32(20000))
     """
-    return Request(a, b, out, dtype, threads, accumulate, reproducible, keywords).run()
+    return Request(a, b, out, dtype, threads, accumulate, reproducible, keywords, algorithm).run()
 
 
 _SIGNATURE = (
     "matmul(a, b, /, out=None, *, dtype=None, threads=None, accumulate=None, reproducible=None,"
-    " **keywords)"
+    " algorithm=None, **keywords)"
 )
 matmul = _core.make_matmul(matmul, Prepacked, f"{_SIGNATURE}\n--\n\n{inspect.getdoc(matmul)}")

@@ -47,6 +47,19 @@ def _left_of_packed(given: Any, dtype: _loops.DType) -> NDArray[Any]:
     )
 
 
+def _mode(reproducible: bool, algorithm: str | None) -> int:
+    """As ``_pysme_mode`` numbers them."""
+    if algorithm is None:
+        return int(reproducible)
+    if not isinstance(algorithm, str) or algorithm.lower() != "strassen":
+        raise ValueError(f"algorithm must be None or 'strassen', not {algorithm!r}")
+    if reproducible:
+        raise ValueError(
+            "algorithm='strassen' cannot be reproducible: drop it, or pass reproducible=False"
+        )
+    return 2
+
+
 class Request:
     """Checks the arguments and chooses a loop. Nothing is converted or written until ``run``."""
 
@@ -63,6 +76,7 @@ class Request:
         accumulate: DTypeLike | None,
         reproducible: bool | None,
         keywords: dict[str, Any],
+        algorithm: str | None = None,
     ) -> None:
         self._threads = 0 if threads is None else thread_ceiling(threads)
         self.reproducible = (
@@ -70,6 +84,7 @@ class Request:
             if reproducible is None
             else as_flag(reproducible, "reproducible")
         )
+        self._mode = _mode(self.reproducible, algorithm)
         if isinstance(a, Prepacked):
             raise TypeError("a packed matrix can only be the right operand")
         self._packed = b if isinstance(b, Prepacked) else None
@@ -164,14 +179,14 @@ class Request:
             self._c = _keywords.to_the_end(self._c, in_result)
         return in_result
 
-    def _settings(self) -> tuple[_loops.DType, int, int, bool, bool, _core.Panels | None]:
+    def _settings(self) -> tuple[_loops.DType, int, int, bool, int, _core.Panels | None]:
         panels = None if self._packed is None else self._packed._panels
         return (
             self._loop[2],
             ord(self._order),
             self._threads,
             self._f16_sums,
-            self.reproducible,
+            self._mode,
             panels,
         )
 

@@ -94,4 +94,5 @@ def every_result(a, b, place=np.asarray, **options):
 
 def assert_same_results(found, expected):
     assert found.keys() == expected.keys()
-    assert not [x for x in found if found[x].tobytes() != expected[x].tobytes()]
+    differing = [x for x in found if found[x].tobytes() != expected[x].tobytes()]
+    assert not differing, differing

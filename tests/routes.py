@@ -16,8 +16,8 @@ class Case(NamedTuple):
     b: tuple
     #: What is done to the operands once they are filled.
     arrange: object = None
-    #: Whether it crosses blocks of k, and threads.
-    is_cut: bool = True
+    #: Whether it crosses blocks of k, and threads. None if it crosses only threads.
+    is_cut: bool | None = True
 
     @property
     def is_for_blas(self):
@@ -33,6 +33,9 @@ ROUTES = {
     "long dot product": Case("gemv", (1, 2001), (2001, 1)),
     "few rows": Case("thin", (5, 75), (75, 301)),
     "few columns": Case("thin", (301, 75), (75, 5)),
+    "rows by dots": Case("thin", (3, 75), (301, 75), lambda a, b: (a, b.T)),
+    "short rows": Case("thin", (3001, 3), (3, 2), is_cut=None),
+    "outer products": Case("thin", (3, 21), (3, 301), lambda a, b: (a.T, b), is_cut=None),
     "long k": Case("split_k", (17, 403), (403, 19)),
     "gram": Case("syrk", (GRAM_ROWS, 37), (0, 0), lambda a, _: (a, a.T)),
     "blocks": Case("packed", (83, 37), (37, 131)),

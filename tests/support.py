@@ -60,16 +60,17 @@ ON_THE_UNIT = {"unit_least_macs": 64, "unit_time_percent": 10**9}
 #: Makes small matrices cross every boundary of a block, a piece, a leaf and a task.
 SMALL_TUNING = {
     **ON_THE_UNIT,
-    **dict.fromkeys(("unit_poll_macs", "unit_spread_steps", "far_stack_bytes"), 1),
+    **dict.fromkeys(("poll_macs", "unit_poll_macs", "unit_spread_steps", "far_stack_bytes"), 1),
     **dict.fromkeys(("direct_side", "unit_direct_side", "most_depth"), 32),
     **dict.fromkeys(("piece_depth", "dots_piece_depth", "rows_piece_depth"), 48),
     **dict.fromkeys(("worker_macs", "unit_worker_macs"), 4096),
     **dict.fromkeys(("leaf_order", "leaf_least_order"), 40),
-    **dict.fromkeys(("rows_piece_elements", "brief_macs", "regroup_bytes"), 1),
+    **dict.fromkeys(("rows_piece_elements", "piece_macs", "brief_macs", "regroup_bytes"), 1),
     **{"most_row_tiles": 5, "most_column_tiles": 2, "mirror_depth": 2, "chain_depth": 128},
     **dict.fromkeys(("lu_panel_columns", "unit_lu_panel_columns", "qr_panel_columns"), 6),
     **dict.fromkeys(("cholesky_panel_order", "unit_cholesky_panel_order"), 19),
     **{"substitution_order": 19, "qr_least_block_columns": 9, "shared_item_macs": 10**5},
+    **dict.fromkeys(("strassen_side", "unit_strassen_side"), 36),
     **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
 }
 

@@ -43,7 +43,7 @@ def test_the_case_takes_its_route_and_crosses_boundaries(backend, rng, name):
     plan = pysme.explain(a, b)
     assert plan.route == ROUTES[name].route and plan.kernel.startswith(plan.backend)
     assert plan.backend == backend or (backend, plan.backend) == ("sme2", "neon")
-    assert (plan.threads > 1) == ROUTES[name].is_cut
+    assert (plan.threads > 1) == (ROUTES[name].is_cut is not False)
     assert plan.blocks[2] < a.shape[-1] or not ROUTES[name].is_cut
     with threadpoolctl.threadpool_limits(1):
         assert pysme.explain(a, b).threads == 1

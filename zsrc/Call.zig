@@ -12,7 +12,7 @@ machine: *const Machine,
 /// The most workers that it may use.
 ceiling: i64,
 has_read_affinity: bool,
-/// What the calling thread has done on a unit since it last let signals in.
+/// What the calling thread has done since it last polled.
 unpolled_macs: i64,
 caller: pool.Caller,
 lease: scratch.Lease,
@@ -59,10 +59,10 @@ pub fn poll(call: *Call, worker: usize) error{Cancelled}!void {
     if (call.caller.poll(worker)) return error.Cancelled;
 }
 
-/// For work on a unit, where a poll takes the calling thread two system calls.
+/// Polls only after enough work to repay it.
 pub fn pollBefore(call: *Call, worker: usize, macs: i64) error{Cancelled}!void {
     if (worker != 0) return call.poll(worker);
-    if (call.unpolled_macs >= call.tuning().unit_poll_macs) {
+    if (call.unpolled_macs >= if (call.caller.shield.is_up) call.tuning().unit_poll_macs else call.tuning().poll_macs) {
         call.unpolled_macs = 0;
         try call.poll(0);
     }

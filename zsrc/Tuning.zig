@@ -78,11 +78,41 @@ mirror_depth: i64 = 64,
 /// sum is continued from block to block only up to this depth, and past it blocks are summed apart.
 chain_depth: i64 = 1 << 16,
 
+// The side along which a core's vectors run (gemm/orientation.zig). A slot is the time of one vector
+// multiply-add, of which a core does two or four in a cycle.
+
+/// Another way than the usual one must take at most this share of its time, which allows for error.
+other_way_percent: i64 = 90,
+/// A multiply-add waits this long for the last on its sum.
+latency_slots: i64,
+/// For a shuffle, for copying or writing a vector, and for beginning and ending a tile.
+shuffle_slots: i64 = 2,
+move_slots: i64 = 3,
+tile_slots: i64 = 30,
+/// For a tile's column of an A whose rows are not contiguous.
+gather_a_slots: i64,
+/// For writing part of a vector, where there are no mask registers.
+ragged_slots: i64,
+/// A dot product's loads often cross cache lines. In the end it adds up its lanes.
+dots_load_percent: i64 = 200,
+add_up_slots: i64 = 5,
+/// For an entry of the table by which lanes pick their factors.
+table_slots: i64 = 20,
+/// A product no deeper than this, and this many tiles wide, only waits for its writes.
+streamed_depth: i64 = 4,
+streamed_tiles: i64 = 2,
+/// That holds while C stays in the last level, which many cores share.
+streamed_bytes: i64,
+/// Items up to this size are multiplied an element at a time sooner than they are packed.
+tiny_macs: i64 = 160,
+
 // Cutting a long k into pieces (gemm/Split.zig).
 
 /// The least depth of a piece that repays adding its sums to the others'.
 piece_depth: i64 = 512,
 dots_piece_depth: i64 = 16384,
+/// On a core it also has this much work, as `block_macs` counts it.
+piece_macs: i64 = 1 << 21,
 /// The same for a gemv by rows, whose piece must also be large enough to repay a task.
 rows_piece_depth: i64 = 256,
 rows_piece_elements: i64 = 1 << 17,
@@ -92,6 +122,23 @@ split_depth_ratio: i64 = 8,
 /// Enough pieces for any crew, while their sums stay in the caches.
 most_pieces: i64 = 64,
 pieces_bytes: i64 = 2 << 20,
+
+// Strassen's scheme (gemm/strassen.zig).
+
+/// The least side of a product that repays the sums around it. Cores share the memory that those
+/// come from, so it grows with their number. A unit multiplies as fast as many of them.
+strassen_side: i64,
+unit_strassen_side: i64 = 4096,
+/// Three products in place of four save more, and so pay from a side this many times shorter.
+complex_side_ratio: i64 = 4,
+/// Blocks that are summed come from memory in short runs, and are prefetched this far ahead.
+terms_lead_bytes: i64 = 2048,
+/// The most that the sum of some blocks of A may take.
+terms_a_bytes: i64 = largest_block_bytes,
+/// A strip of products has twice this many tiles' rows: enough to repay a call of the kernel, and so
+/// few that its blocks of C displace little from L2.
+half_strip_tiles: i64 = 2,
+unit_half_strip_tiles: i64 = 8,
 
 // Stacks (gemm/stack.zig).
 
@@ -106,9 +153,18 @@ call_macs: i64 = 1 << 12,
 a_in_place_tiles: i64,
 /// An A this small stays in L1, and so may be read in place at any stride.
 small_a_bytes: i64,
+/// So may one that meets few tiles, if its columns lie so close that a cache line serves several tiles.
+close_a_tiles: i64 = 2,
+close_a_bytes: i64 = 1024,
 /// A B this small is read in place by up to `small_b_rows` rows of A.
 small_b_bytes: i64,
 small_b_rows: i64,
+/// A larger one is read in place by up to this many.
+in_place_b_rows: i64,
+/// If not 0, a tile prefetches this far along the rows of such a B, or along the panels of a packed
+/// one. Rows that are under four times as long are prefetched a block ahead instead.
+in_place_b_lead_bytes: i64,
+packed_b_lead_bytes: i64,
 /// A unit reads B in place if its rows lie closer than this, and so share pages and cache sets well.
 unit_b_stride_bytes: i64 = 2048,
 /// Rows that lie a multiple of this apart crowd into a few sets of L1, once they outnumber its ways.
@@ -131,13 +187,17 @@ unit_b_prefetch_bytes: i64,
 /// With no side longer than this, a product is one block.
 whole_side: i64 = 64,
 /// A block of B takes half of L2: more would overflow some sets where pages lie scattered, as they
-/// do in virtual machines. If the next block is prefetched, the two share that.
+/// do in virtual machines. One that is prefetched must leave room for itself as it lies, and the next.
 b_block_bytes: i64,
+prefetched_b_block_bytes: i64,
 /// The depth of that block over the side of a square one. C is read and written for each block of
 /// depth, so deep is better, unless vectors are so narrow that there is time to fetch C.
 b_depth_percent: i64,
-/// The same with thin rows and a prefetched B: shallow and wide, so that its rows are long runs.
+/// The same for a prefetched B. With thin rows it is shallow and wide, so that its rows are long runs.
+prefetched_b_depth_percent: i64,
 thin_b_depth_percent: i64 = 50,
+/// Few rows gain nothing from a block deeper than this, and a shorter sum rounds better.
+few_rows_depth: i64 = 1024,
 /// A panel of A stays in L1 while B streams past it.
 a_panel_bytes: i64,
 /// A packed block of A need only be in the last level, which many cores share.
@@ -146,20 +206,28 @@ a_block_bytes: i64,
 a_in_place_bytes: i64 = 32 << 20,
 /// Shallow panels are padded, and take as much room as if they were this deep.
 padded_depth: i64 = 32,
-/// An operand larger than this, if it is read in place along its lanes, is read as a few streams
-/// that the hardware's prefetcher follows: half as many if a single tile passes over it.
+/// An operand larger than this, if it is read in place along its lanes, is read as no more streams
+/// than the hardware's prefetcher follows. Some follow fewer if a single tile passes over them.
 stream_bytes: i64,
-stream_depth: i64 = 16,
+stream_depth: i64,
+lone_stream_depth: i64,
+/// Short rows make one stream together, and go this many bytes at a time.
+stream_block_bytes: i64,
 /// Meanwhile its thin C stays in L2, though never in strips so narrow that calls would dominate.
 stream_sums_bytes: i64,
 stream_lanes: i64 = 64,
 /// A gemv's vector, or its result, stays in L2 beside the matrix that streams through.
 gemv_vector_bytes: i64,
+/// Several rows that take dot products with every column stay in L1, unless that would leave less than
+/// this many bytes of each, too few to repay adding up the lanes.
+dots_rows_bytes: i64,
+dots_least_bytes: i64 = 2048,
 /// A piece of a matrix that must be staged stays in L1, and holds the lines that are read together.
 gemv_stage_bytes: i64,
 gemv_lines: i64 = 8,
 /// Rows that are widened for a few rows of A stay in L2 instead, so that each is a long run.
 widening_bytes: i64,
+widening_depth: i64 = 16,
 
 // Block sizes on a matrix unit.
 
@@ -194,7 +262,9 @@ block_outputs: i64 = 1 << 22,
 gemv_block_elements: i64 = 1 << 24,
 /// For that estimate, a small item of a stack costs as much as one with longer sides.
 item_padding_side: i64 = 16,
-/// A thread on a unit lets signals in after this much work, since that takes two system calls.
+/// A thread looks for signals after this much work. That reads a clock, and on a unit it takes two
+/// system calls.
+poll_macs: i64 = 1 << 23,
 unit_poll_macs: i64 = 1 << 27,
 /// No machine needs these, but low values make a small product cross every boundary.
 most_row_tiles: i64 = 1 << 24,
@@ -203,10 +273,11 @@ most_depth: i64 = 1 << 24,
 /// Sums that cannot be kept in C take no more scratch memory than this, in rows no longer than this.
 sums_bytes: i64 = 4 << 20,
 sums_columns: i64 = 1024,
-/// If k is one shallow block, or the items of a stack are many, such sums are only passing through,
-/// and should stay in L2.
+/// If k is one shallow block, such sums are only passing through, and should stay in L2.
 passing_sums_depth: i64 = 256,
 passing_sums_bytes: i64,
+/// Those of a stack's items, with their staged operands, should stay in L1.
+passing_items_bytes: i64,
 /// A matrix that is packed ahead of time gets the depth that suits a product with sides this long.
 prepacked_side: i64 = 1024,
 /// A smaller copy is over on the core before a unit has switched modes.
@@ -303,6 +374,19 @@ pub const Kernel = extern struct {
     late_packing_rows: i64 = 32,
     /// Weights that stream past a few rows are prefetched this far ahead in each panel.
     panel_lead_bytes: i64 = 2048,
+    /// Columns that are far are prefetched this far ahead of their dot products.
+    dots_lead_bytes: i64 = 4096,
+    /// One row has no time to spare for that, unless the hardware would not keep up by itself.
+    lone_row_far_bytes: i64,
+    /// From this depth, spreading a narrow tile's steps over spare sums repays adding them up.
+    spread_steps: i64 = 24,
+    /// A tile shallower than this is over before its C has been fetched. If no more than the second
+    /// number of them lie side by side, they are walked downward, in bands of the third.
+    shallow_depth: i64 = 32,
+    banded_tiles: i64 = 4,
+    band_tiles: i64 = 8,
+    /// Prefetching for such a tile costs so much that C must be this large to repay it.
+    far_shallow_bytes: i64,
     /// A unit that reads B in place has the core prefetch this many rows ahead.
     unit_prefetch_rows: i64 = 16,
     /// It does not if they lie a multiple of this apart. A strip then crowds into so few sets of L2
@@ -319,26 +403,41 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
     const caches = topology.caches;
     // A tile of 256 bits or less reads each element of A so often that packing it soon pays.
     const is_narrow = backend.onCore() == .avx2 or backend.onCore() == .neon;
+    const far_bytes = if (caches.is_intel) @divFloor(3 * caches.l2, 4) else @min(@divFloor(caches.l2, 2), 256 << 10);
     return .{
         .unit_count = topology.units,
         .core_count = @max(topology.cpus - topology.efficiency_cpus, 1),
         .cluster_l2_bytes = caches.cluster_l2,
         .direct_side = if (is_narrow) 32 else 64,
+        .latency_slots = if (backend.onCore() == .neon) 12 else 8,
+        .stream_block_bytes = @divFloor(caches.l1, 2),
+        .dots_rows_bytes = @divFloor(caches.l1, 2),
+        .streamed_bytes = @divFloor(caches.last, 4),
+        .strassen_side = @as(i64, if (is_narrow) 512 else 1024) * @max(std.math.sqrt(@as(u64, @intCast(topology.cpus)) / 2), 1),
         .regroup_bytes = caches.l1,
         .a_in_place_tiles = if (is_narrow) 4 else 1 << 40,
         .small_a_bytes = @divFloor(caches.l1, 2),
         .small_b_bytes = 2 * caches.l1,
         .small_b_rows = if (is_narrow) 32 else 128,
+        .in_place_b_rows = if (caches.is_intel) 24 else 1,
+        .in_place_b_lead_bytes = if (caches.is_intel) 512 else 0,
+        .packed_b_lead_bytes = if (caches.is_intel and !is_narrow) 1024 else 0,
+        .stream_depth = if (caches.is_intel) 32 else 16,
+        .lone_stream_depth = if (caches.is_intel) 32 else 8,
         .narrow_rows = if (is_narrow) 8 else 16,
         .far_b_bytes = caches.l2,
         .a_prefetch_bytes = @divFloor(caches.l2, 4),
         .unit_a_prefetch_bytes = @divFloor(caches.cluster_l2, 4),
         .unit_b_prefetch_bytes = @divFloor(caches.cluster_l2, 2),
         .b_block_bytes = @min(@divFloor(caches.l2, 2), largest_block_bytes / 4),
+        .prefetched_b_block_bytes = @min(@divFloor(caches.l2, @as(i64, if (caches.is_intel) 5 else 4)), largest_block_bytes / 8),
+        .prefetched_b_depth_percent = if (caches.is_intel) 50 else 100,
         .b_depth_percent = if (is_narrow) 100 else 200,
         .a_panel_bytes = @divFloor(2 * caches.l1, 3),
         .a_block_bytes = std.math.clamp(@divFloor(caches.last, 8), largest_block_bytes / 4, largest_block_bytes),
-        .stream_bytes = @divFloor(caches.l2, 2),
+        .stream_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else @max(@divFloor(caches.l2, 2), @divFloor(caches.last, 4)),
+        .gather_a_slots = if (is_narrow) 16 else 8,
+        .ragged_slots = if (is_narrow) 12 else 0,
         .stream_sums_bytes = @divFloor(caches.l2, 4),
         .gemv_vector_bytes = @divFloor(caches.l2, 16),
         .gemv_stage_bytes = @divFloor(caches.l1, 2),
@@ -346,10 +445,13 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .unit_blocks_bytes = @min(@divFloor(caches.cluster_l2, 2), largest_block_bytes),
         .unit_page_bytes = @max(caches.page, 16 << 10),
         .passing_sums_bytes = @divFloor(caches.l2, 4),
+        .passing_items_bytes = @divFloor(caches.l1, 2),
         .leaf_bytes = @divFloor(caches.l2, 2),
         .unit_leaf_bytes = @divFloor(caches.cluster_l2, 2),
         .kernel = .{
-            .far_bytes = @min(@divFloor(caches.l2, 2), 256 << 10),
+            .far_bytes = far_bytes,
+            .lone_row_far_bytes = if (caches.is_intel) far_bytes else @divFloor(caches.last, 4),
+            .far_shallow_bytes = if (caches.is_intel) @divFloor(caches.last, 8) else far_bytes,
             .small_item_bytes = @min(caches.l1, 32 << 10),
         },
     };

@@ -6,6 +6,7 @@ const Job = @import("gemm/Job.zig");
 const Problem = @import("gemm/Problem.zig");
 const blocking = @import("gemm/blocking.zig");
 const exceptions = @import("gemm/exceptions.zig");
+const strassen = @import("gemm/strassen.zig");
 const Stack = @import("lapack/Stack.zig");
 const symmetric = @import("level3/symmetric.zig");
 const triangular = @import("level3/triangular.zig");
@@ -42,13 +43,12 @@ const Entry = struct {
     float_state: cpu.FloatState,
     reproducible: bool,
 
-    /// A null `reproducible` stands for the process's setting.
-    inline fn begin(entry: *Entry, given: ?*const api.Options, reproducible: ?bool) Error!void {
+    inline fn begin(entry: *Entry, given: ?*const api.Options, mode: api.Mode) Error!void {
         const machine = Machine.get();
         const options = given orelse &api.Options{};
         if (options.threads < 0) return error.BadSize;
         entry.float_state = .read();
-        entry.reproducible = reproducible orelse machine.reproducible.load(.monotonic);
+        entry.reproducible = if (mode == .usual) machine.reproducible.load(.monotonic) else mode == .reproducible;
         if (entry.reproducible) entry.float_state.withStandardModes().restore();
         entry.call.begin(machine, if (options.threads > 0) options.threads else machine.threads.load(.monotonic), options.cancel, options.context);
     }
@@ -59,9 +59,9 @@ const Entry = struct {
     }
 };
 
-inline fn compute(comptime routine: validate.Routine, given: ?*const Product, axes: []Axis, options: ?*const api.Options, reproducible: ?bool) Error!void {
+inline fn compute(comptime routine: validate.Routine, given: ?*const Product, axes: []Axis, options: ?*const api.Options, mode: api.Mode) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options, reproducible);
+    try entry.begin(options, mode);
     defer entry.end();
     if (routine == .gemm and axes.len == 0 and given != null) inline for (.{ .f32, .f64 }) |element| {
         var small: Problem = undefined;
@@ -69,40 +69,36 @@ inline fn compute(comptime routine: validate.Routine, given: ?*const Product, ax
             validate.smallAndPlain(&small, element, entry.call.machine, given.?, entry.reproducible);
         if (is_small and try Job.multiplyIfDirect(&entry.call, &small)) return;
     };
-    return computeAny(routine, &entry, given, axes);
+    return computeAny(routine, &entry, given, axes, mode);
 }
 
 /// Apart, so that a small product does not pay for its registers and its stack.
-noinline fn computeAny(comptime routine: validate.Routine, entry: *Entry, given: ?*const Product, axes: []Axis) Error!void {
+noinline fn computeAny(comptime routine: validate.Routine, entry: *Entry, given: ?*const Product, axes: []Axis, mode: api.Mode) Error!void {
     var problem: Problem = undefined;
     try validate.product(&problem, &entry.call, given, routine, entry.reproducible);
     if (axes.len > 0) try validate.stack(&problem, axes);
     return switch (routine) {
-        .gemm => Job.multiply(&entry.call, &problem),
+        .gemm => if (mode == .strassen) strassen.multiply(&entry.call, &problem) else Job.multiply(&entry.call, &problem),
         .rank2k => symmetric.rank2K(&entry.call, &problem),
         .trmm, .trsm => triangular.run(&entry.call, &problem, routine == .trsm),
     };
 }
 
-fn unlessNegative(flag: i8) ?bool {
-    return if (flag < 0) null else flag != 0;
-}
-
 pub export fn pysme_gemm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.gemm, product, &.{}, options, null));
+    return status(compute(.gemm, product, &.{}, options, .usual));
 }
 
 export fn pysme_gemm_reproducible(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.gemm, product, &.{}, options, true));
+    return status(compute(.gemm, product, &.{}, options, .reproducible));
 }
 
-export fn _pysme_gemm_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: i8) Status {
-    return status(compute(.gemm, product, axes[0..count], options, unlessNegative(reproducible)));
+export fn _pysme_gemm_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, mode: api.Mode) Status {
+    return status(compute(.gemm, product, axes[0..count], options, mode));
 }
 
-fn linear(given: ?*const Product, given_layer: ?*const api.Layer, axes: []Axis, options: ?*const api.Options, reproducible: ?bool) Error!void {
+fn linear(given: ?*const Product, given_layer: ?*const api.Layer, axes: []Axis, options: ?*const api.Options, mode: api.Mode) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options, reproducible);
+    try entry.begin(options, mode);
     defer entry.end();
     var product = (given orelse return error.NullPointer).*;
     product.allow_f16_sums = false;
@@ -115,28 +111,28 @@ fn linear(given: ?*const Product, given_layer: ?*const api.Layer, axes: []Axis, 
 }
 
 export fn pysme_linear(product: ?*const Product, layer: ?*const api.Layer, options: ?*const api.Options) Status {
-    return status(linear(product, layer, &.{}, options, null));
+    return status(linear(product, layer, &.{}, options, .usual));
 }
 
-export fn _pysme_linear_stack(product: ?*const Product, layer: ?*const api.Layer, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: i8) Status {
-    return status(linear(product, layer, axes[0..count], options, unlessNegative(reproducible)));
+export fn _pysme_linear_stack(product: ?*const Product, layer: ?*const api.Layer, axes: [*]Axis, count: usize, options: ?*const api.Options, mode: api.Mode) Status {
+    return status(linear(product, layer, axes[0..count], options, mode));
 }
 
 pub export fn pysme_rank2k(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.rank2k, product, &.{}, options, null));
+    return status(compute(.rank2k, product, &.{}, options, .usual));
 }
 
 pub export fn pysme_trmm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.trmm, product, &.{}, options, null));
+    return status(compute(.trmm, product, &.{}, options, .usual));
 }
 
 pub export fn pysme_trsm(product: ?*const Product, options: ?*const api.Options) Status {
-    return status(compute(.trsm, product, &.{}, options, null));
+    return status(compute(.trsm, product, &.{}, options, .usual));
 }
 
 fn solve(given: *const api.System, axes: []const api.SystemAxis, options: ?*const api.Options, failure: *api.Failure) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options, null);
+    try entry.begin(options, .usual);
     defer entry.end();
     var stack: Stack = .{ .call = &entry.call, .system = given.*, .axes = axes, .reproducible = entry.reproducible, .kernel = undefined };
     try validate.system(&stack.system);
@@ -156,7 +152,7 @@ const Patched = struct {
     outcome: Call.Error!void,
 
     fn multiply(patched: *Patched, given: ?*const Product) Error!void {
-        try patched.entry.begin(null, null);
+        try patched.entry.begin(null, .usual);
         defer patched.entry.end();
         try validate.product(&patched.problem, &patched.entry.call, given, .gemm, patched.entry.reproducible);
         patched.job.prepare(&patched.entry.call, &patched.problem);
@@ -179,13 +175,14 @@ export fn _pysme_gemm_raising(product: ?*const Product) Status {
     return status(patched.multiply(product));
 }
 
-fn explain(given: ?*const Product, axes: []Axis, options: ?*const api.Options, reproducible: ?bool, result: ?*api.Plan) Error!void {
+fn explain(given: ?*const Product, axes: []Axis, options: ?*const api.Options, mode: api.Mode, result: ?*api.Plan) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options, reproducible);
+    try entry.begin(options, mode);
     defer entry.end();
     var p: Problem = undefined;
     try validate.product(&p, &entry.call, given, .gemm, entry.reproducible);
     if (axes.len > 0) try validate.stack(&p, axes);
+    if (mode == .strassen) strassen.takeOneProduct(&entry.call, &p);
     var job: Job = undefined;
     job.prepare(&entry.call, &p);
     const d = &p.kernel.descriptor;
@@ -206,16 +203,16 @@ fn explain(given: ?*const Product, axes: []Axis, options: ?*const api.Options, r
 }
 
 export fn pysme_explain(product: ?*const Product, options: ?*const api.Options, result: ?*api.Plan) Status {
-    return status(explain(product, &.{}, options, null, result));
+    return status(explain(product, &.{}, options, .usual, result));
 }
 
-export fn _pysme_explain_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, reproducible: i8, result: ?*api.Plan) Status {
-    return status(explain(product, axes[0..count], options, unlessNegative(reproducible), result));
+export fn _pysme_explain_stack(product: ?*const Product, axes: [*]Axis, count: usize, options: ?*const api.Options, mode: api.Mode, result: ?*api.Plan) Status {
+    return status(explain(product, axes[0..count], options, mode, result));
 }
 
 fn pack(given: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, options: ?*const api.Options, result: ?**Packed) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options, null);
+    try entry.begin(options, .usual);
     defer entry.end();
     const b = try validate.generalMatrix(given, k, n);
     const to = result orelse return error.NullPointer;
@@ -233,7 +230,7 @@ export fn _pysme_pack_with(b: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bo
 fn packNarrow(given: ?*const api.Weights, options: ?*const api.Options, result: ?**Packed) Error!void {
     var entry: Entry = undefined;
     // In the standard modes, so that weights are quantised alike everywhere.
-    try entry.begin(options, true);
+    try entry.begin(options, .reproducible);
     defer entry.end();
     const weights = try validate.weights(given);
     const to = result orelse return error.NullPointer;

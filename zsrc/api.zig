@@ -60,6 +60,9 @@ pub const System = extern struct {
 pub const SystemAxis = extern struct { size: i64, strides: [System.matrices.len]i64 };
 pub const Failure = extern struct { item: i64 = 0, column: i64 = 0 };
 
+/// `usual` follows the process's setting.
+pub const Mode = enum(u8) { default, reproducible, strassen, usual };
+
 pub const Options = extern struct {
     threads: i64 = 0,
     cancel: ?*const fn (?*anyopaque) callconv(.c) bool = null,

@@ -33,8 +33,8 @@ test "an element's bits depend on k and on its start alone" {
     try forEveryKernel(.{ products.sameBitsAnywhere, products.startsAsTold, products.isTheChainItClaims });
 }
 
-test "both forms of gemv" {
-    try forEveryKernel(.{products.gemvIsExact});
+test "both forms of gemv, and tiny stacks" {
+    try forEveryKernel(.{ products.gemvIsExact, products.tinyIsExact });
 }
 
 test "triangles are multiplied and solved" {
@@ -50,5 +50,5 @@ test "narrow weights, widening and layers" {
 }
 
 test "packing, copying and storing" {
-    try forEveryKernel(.{ moves.unpacksWhatItPacked, moves.panelsTakeWhatTheirTypeSays, moves.copies, moves.stores });
+    try forEveryKernel(.{ moves.unpacksWhatItPacked, moves.panelsTakeWhatTheirTypeSays, moves.copies, moves.stores, moves.addsTerms });
 }

@@ -76,9 +76,10 @@ pub const Ahead = extern struct {
     bytes: i64 = 0,
 
     pub fn of(m: Matrix, rows: i64, columns: i64) Ahead {
-        if (m.isRowMajor()) return .{ .data = m.data, .stride = m.row_stride, .lines = rows, .bytes = columns * m.column_stride };
-        if (m.isColumnMajor()) return .{ .data = m.data, .stride = m.column_stride, .lines = columns, .bytes = rows * m.row_stride };
-        return .{};
+        if (!m.hasUnitStride()) return .{};
+        const lines, const bytes, const stride = if (m.isRowMajor()) .{ rows, columns * m.column_stride, m.row_stride } else .{ columns, rows * m.row_stride, m.column_stride };
+        if (stride == bytes) return .{ .data = m.data, .lines = 1, .bytes = lines * bytes };
+        return .{ .data = m.data, .stride = stride, .lines = lines, .bytes = bytes };
     }
 };
 
@@ -101,6 +102,7 @@ pub const Block = extern struct {
     bias: usize = 0,
     tuning: *const Tuning.Kernel,
     ahead: [2]Ahead = .{ .{}, .{} },
+    b_lead: i64 = 0,
 };
 
 pub const View = extern struct {
@@ -124,6 +126,21 @@ pub const Store = extern struct {
     to_bytes: i64,
     alpha: matrix.Factor,
     beta: matrix.Factor,
+};
+
+pub const Term = extern struct { data: usize = 0, factor: matrix.Factor, is_unwritten: bool = false };
+
+pub const Terms = extern struct {
+    rows: i64,
+    columns: i64,
+    count: i64,
+    middle: usize,
+    middle_stride: i64,
+    term_stride: i64,
+    lead: i64 = 0,
+    terms: [most]Term,
+
+    pub const most = 4;
 };
 
 pub const Layer = extern struct {
@@ -221,6 +238,9 @@ pub const Descriptor = extern struct {
     mr: i64,
     nr: i64,
     kr: i64,
+    lanes: i64,
+    dot_rows: i64,
+    window_depth: i64,
     a_type: Type,
     b_type: Type,
     packed_a_type: Type,
@@ -238,11 +258,14 @@ pub const Descriptor = extern struct {
     block: BlockFunction,
     gemv_by_rows: ?BlockFunction,
     gemv_by_dots: ?BlockFunction,
+    tiny: ?BlockFunction,
     triangle: ?*const fn (*const Triangle) callconv(.c) void,
     factor_panel: ?*const fn (*const Panel) callconv(.c) i64,
     substitute: ?*const fn (*const Substitution) callconv(.c) void,
     swap_rows: ?*const fn (*const Swaps) callconv(.c) void,
     solve_systems: ?*const fn (*const Systems) callconv(.c) void,
+    add_terms: ?*const fn (*const Terms) callconv(.c) void,
+    add_to_terms: ?*const fn (*const Terms) callconv(.c) void,
     copy: ?*const fn (*const Copy) callconv(.c) void,
     store: ?*const fn (*const Store) callconv(.c) void,
     layer: ?*const fn (*const Layer) callconv(.c) void,

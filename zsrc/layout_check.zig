@@ -15,14 +15,15 @@ const structs = .{
     .{ kernel.Layer, "kernel_layer" },         .{ api.Layer, "pysme_layer" },                   .{ api.Weights, "pysme_weights" },
     .{ kernel.Panel, "kernel_panel" },         .{ kernel.Substitution, "kernel_substitution" }, .{ kernel.Swaps, "kernel_swaps" },
     .{ kernel.Items, "kernel_items" },         .{ kernel.Systems, "kernel_systems" },           .{ api.System, "_pysme_system" },
-    .{ api.SystemAxis, "_pysme_system_axis" }, .{ api.Failure, "_pysme_failure" },
+    .{ api.SystemAxis, "_pysme_system_axis" }, .{ api.Failure, "_pysme_failure" },              .{ kernel.Term, "kernel_term" },
+    .{ kernel.Terms, "kernel_terms" },
 };
 
 /// Each with the prefix of its names in C.
 const enums = .{
     .{ matrix.Type, "PYSME_" },       .{ matrix.Structure, "PYSME_" }, .{ api.Status, "PYSME_" },    .{ kernel.Side, "SIDE_" },
     .{ kernel.State, "OPERAND_" },    .{ kernel.Region, "REGION_" },   .{ kernel.Start, "START_" },  .{ matrix.Storage, "PYSME_STORE_" },
-    .{ matrix.Activation, "PYSME_" }, .{ kernel.Method, "METHOD_" },   .{ api.Goal, "PYSME_GOAL_" },
+    .{ matrix.Activation, "PYSME_" }, .{ kernel.Method, "METHOD_" },   .{ api.Goal, "PYSME_GOAL_" }, .{ api.Mode, "_PYSME_" },
 };
 
 pub fn main(init: std.process.Init) !void {

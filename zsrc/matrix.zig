@@ -47,6 +47,10 @@ pub const Type = enum(u8) {
         return if (t.isHalf()) .f32 else t;
     }
 
+    pub fn realPart(t: Type) Type {
+        return if (t == .c64) .f32 else if (t == .c128) .f64 else t;
+    }
+
     pub fn isByte(t: Type) bool {
         return t == .i8 or t == .u8;
     }
@@ -181,6 +185,11 @@ pub const Matrix = extern struct {
 
     pub fn isColumnMajor(m: Matrix) bool {
         return m.row_stride == m.type.bytes();
+    }
+
+    /// Whether the next item begins where one more row would.
+    pub fn runsOn(m: Matrix, rows: i64) bool {
+        return m.batch_stride == rows *% m.row_stride;
     }
 
     pub fn hasUnitStride(m: Matrix) bool {

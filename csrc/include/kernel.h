@@ -77,6 +77,8 @@ typedef enum : uint8_t {
 typedef struct {
     int64_t far_bytes, far_stack_bytes, small_item_bytes, stack_lead_bytes;
     int64_t tiny_item_bytes, tiny_run_bytes, lane_table_items, late_packing_rows, panel_lead_bytes;
+    int64_t dots_lead_bytes, lone_row_far_bytes, spread_steps, shallow_depth, banded_tiles,
+        band_tiles, far_shallow_bytes;
     int64_t unit_prefetch_rows, unit_slow_stride_bytes, unit_spread_steps;
 } kernel_tuning;
 
@@ -100,10 +102,12 @@ typedef struct {
     int64_t diagonal;
     kernel_region region;
     kernel_start start;
-    bool any_order; // a sum may be made of interleaved parts, in a way that depends on m and n too
+    bool any_order;   // a sum may be made of interleaved parts, in a way that depends on n too,
+                      // and on a matrix unit on m
     const char *bias; // null, or n sums to be added to each row at the end, if `adds_bias`
     const kernel_tuning *tuning;
     kernel_ahead ahead[2]; // by side
+    int64_t b_lead; // if not 0, a tile may prefetch this many bytes beyond what it reads of B
 } kernel_block;
 
 typedef struct {
@@ -128,6 +132,25 @@ typedef struct {
     int64_t to_bytes;
     double alpha[2], beta[2];
 } kernel_store;
+
+// A dense real block, and 1, 2 or MOST_TERMS blocks of one matrix, whose rows are contiguous.
+// Either the first becomes the sum of the others, or it is added to each. A term's factor has a
+// part for the real parts of its elements, and one for the imaginary ones.
+#define MOST_TERMS 4
+
+typedef struct {
+    char *data;
+    double factor[2];
+    bool is_unwritten; // so it counts as zeros
+} kernel_term;
+
+typedef struct {
+    int64_t rows, columns, count;
+    char *middle;
+    int64_t middle_stride, term_stride;
+    int64_t lead; // terms that are summed may be prefetched this many bytes ahead
+    kernel_term terms[MOST_TERMS];
+} kernel_terms;
 
 // to = activation(sums + bias) + residual, rounded once to `to_type`. Any of the three inputs may
 // be null, and the sums or the residual may be `to` itself.
@@ -218,6 +241,10 @@ typedef struct {
 typedef struct {
     int64_t mr, nr; // the register tile, in elements of C
     int64_t kr;     // depth is packed in groups of this many elements
+    // The next three are for a core's kernel.
+    int64_t lanes;        // the elements of C in a vector
+    int64_t dot_rows;     // the rows that `gemv_by_dots` takes at a time; if 1, it takes only m = 1
+    int64_t window_depth; // the deepest k at which `tiny` can put several items in a vector
     // Each a pysme_type. An operand of type I8 may also be U8.
     uint8_t a_type, b_type;
     uint8_t packed_a_type, packed_b_type; // what an element takes up in a panel
@@ -239,16 +266,21 @@ typedef struct {
     // The rest may be null.
     // A block with m = 1, alpha = 1, beta = 0 or 1, both operands in place and a contiguous A. One
     // adds up the rows of B, which lie along its unit stride. The other takes a dot product with
-    // each column. With `any_order` that starts from zero, and only a core's kernel of a real
-    // floating type can do without.
+    // each column. With `any_order` that starts from zero, and may have more rows if the columns
+    // are contiguous. Only a core's kernel of a real floating type can do without `any_order`.
     void (*gemv_by_rows)(const kernel_block *);
     void (*gemv_by_dots)(const kernel_block *);
+    // A stack of very small real products, with the same factors, and both operands in place at any
+    // strides. Each sum is a chain from zero.
+    void (*tiny)(const kernel_block *);
     void (*triangle)(const kernel_triangle *);
     // For a core's kernel of a type that has `triangle`. The first returns its failure.
     int64_t (*factor_panel)(const kernel_panel *);
     void (*substitute)(const kernel_substitution *);
     void (*swap_rows)(const kernel_swaps *);
     void (*solve_systems)(const kernel_systems *);
+    void (*add_terms)(const kernel_terms *);
+    void (*add_to_terms)(const kernel_terms *);
     // On a matrix unit, `copy` takes only views with a unit stride, and does not conjugate.
     void (*copy)(const kernel_copy *);
     void (*store)(const kernel_store *);

@@ -15,15 +15,18 @@ typedef struct {
     int64_t size, a_stride, b_stride, c_stride;
 } _pysme_axis;
 
+// How a product is computed. The last follows the process's setting.
+typedef enum { _PYSME_DEFAULT, _PYSME_REPRODUCIBLE, _PYSME_STRASSEN, _PYSME_USUAL } _pysme_mode;
+
 // pysme_gemm, pysme_linear and pysme_explain for a product with a `batch` of 1, repeated along
 // `count` axes. The strides must keep every item aligned and in bounds. The axes are left in
-// disorder. A negative `reproducible` stands for the process's setting.
+// disorder.
 pysme_status _pysme_gemm_stack(const pysme_product *, _pysme_axis *, size_t count,
-                               const pysme_options *, int8_t reproducible);
+                               const pysme_options *, uint8_t mode);
 pysme_status _pysme_linear_stack(const pysme_product *, const pysme_layer *, _pysme_axis *,
-                                 size_t count, const pysme_options *, int8_t reproducible);
+                                 size_t count, const pysme_options *, uint8_t mode);
 pysme_status _pysme_explain_stack(const pysme_product *, _pysme_axis *, size_t count,
-                                  const pysme_options *, int8_t reproducible, pysme_plan *);
+                                  const pysme_options *, uint8_t mode, pysme_plan *);
 // pysme_gemm, but it leaves the flags of overflow, underflow and invalid operations raised.
 pysme_status _pysme_gemm_raising(const pysme_product *);
 // pysme_pack, but it can be cancelled.

@@ -54,7 +54,7 @@ struct Matmul {
     int64_t threads = 0;
     const pysme_packed *packed_b = nullptr;
     bool allow_f16_sums = false;
-    int8_t reproducible = -1; // as the process has it
+    uint8_t mode = _PYSME_USUAL;
     const Layer *layer = nullptr;
 
     // A new reference to the result, or null with an exception set.
@@ -68,7 +68,7 @@ struct Matmul {
         product.aim(Strided::of(as_array(result), result_type), packed_b, allow_f16_sums);
         pysme_layer aimed;
         if ((layer && !layer->aim(&aimed, as_array(result))) ||
-            !product.multiply(layer ? &aimed : nullptr, threads, reproducible))
+            !product.multiply(layer ? &aimed : nullptr, threads, mode))
             Py_CLEAR(result);
         return result;
     }
@@ -93,7 +93,7 @@ struct PlainCall : Matmul {
 
     bool take_reproducible(PyObject *value) {
         if (value == Py_None) return true;
-        reproducible = value == Py_True;
+        mode = value == Py_True ? _PYSME_REPRODUCIBLE : _PYSME_DEFAULT;
         return PyBool_Check(value);
     }
 

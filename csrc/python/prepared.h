@@ -6,7 +6,7 @@
 #include "matmul.h"
 
 inline Matmul prepared(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
-                       int64_t threads, bool allow_f16_sums, bool reproducible, py::handle panels) {
+                       int64_t threads, bool allow_f16_sums, uint8_t mode, py::handle panels) {
     const auto result_dtype = reinterpret_cast<PyArray_Descr *>(dtype.ptr());
     return {as_array(a),
             as_array(b),
@@ -21,22 +21,20 @@ inline Matmul prepared(py::handle a, py::handle b, py::handle out, py::handle dt
             threads,
             panels.is_none() ? nullptr : panels.cast<const Panels &>().get(),
             allow_f16_sums,
-            reproducible};
+            mode};
 }
 
 inline py::object multiply(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
-                           int64_t threads, bool allow_f16_sums, bool reproducible,
-                           py::handle panels) {
-    return checked(
-        prepared(a, b, out, dtype, order, threads, allow_f16_sums, reproducible, panels)());
+                           int64_t threads, bool allow_f16_sums, uint8_t mode, py::handle panels) {
+    return checked(prepared(a, b, out, dtype, order, threads, allow_f16_sums, mode, panels)());
 }
 
 // Without `out`, the result is new. With it, returns None if the layer's arrays are in its way.
 inline py::object multiply_layer(py::handle a, py::handle b, py::handle out, py::handle dtype,
-                                 int order, int64_t threads, bool allow_f16_sums, bool reproducible,
+                                 int order, int64_t threads, bool allow_f16_sums, uint8_t mode,
                                  py::handle panels, py::handle bias, uint8_t activation,
                                  py::handle residual) {
-    Matmul call = prepared(a, b, out, dtype, order, threads, allow_f16_sums, reproducible, panels);
+    Matmul call = prepared(a, b, out, dtype, order, threads, allow_f16_sums, mode, panels);
     const Layer layer = {bias.is_none() ? nullptr : as_array(bias),
                          residual.is_none() ? nullptr : as_array(residual), activation};
     if (call.out && !layer.allows_writing_to(call.out)) return py::none();
@@ -47,10 +45,9 @@ inline py::object multiply_layer(py::handle a, py::handle b, py::handle out, py:
 // Touches no memory. `strides` holds those of a, b and out, which for an array that would first be
 // converted are the ones of its copy. Returns None if the result is empty.
 inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dtype, int order,
-                       int64_t threads, bool allow_f16_sums, bool reproducible, py::handle panels,
+                       int64_t threads, bool allow_f16_sums, uint8_t mode, py::handle panels,
                        py::handle strides) {
-    const Matmul call =
-        prepared(a, b, out, dtype, order, threads, allow_f16_sums, reproducible, panels);
+    const Matmul call = prepared(a, b, out, dtype, order, threads, allow_f16_sums, mode, panels);
     Strided arrays[] = {Strided::of(call.a, call.a_type), Strided::of(call.b, call.b_type),
                         call.out ? Strided::of(call.out, call.result_type) : Strided{}};
     std::vector<npy_intp> steps[3];
@@ -72,7 +69,7 @@ inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dt
     }
     product.aim(arrays[2], call.packed_b, allow_f16_sums);
     pysme_plan found;
-    check(product.explain(threads, reproducible, &found));
+    check(product.explain(threads, mode, &found));
     return py::make_tuple(found.backend, found.kernel, found.route, found.threads,
                           py::make_tuple(found.mc, found.nc, found.kc),
                           py::make_tuple(found.mr, found.nr), found.scratch_bytes, found.sum_type);

@@ -116,20 +116,18 @@ class Product {
 
     bool is_empty() const { return items == 0 || product.m == 0 || product.n == 0; }
 
-    bool multiply(const pysme_layer *layer, int64_t threads, int8_t reproducible) {
+    bool multiply(const pysme_layer *layer, int64_t threads, uint8_t mode) {
         if (is_empty()) return true;
         count_call();
         return run(work_of(product) * items, threads, [&](const pysme_options *options) {
-            if (layer)
-                return _pysme_linear_stack(&product, layer, axes, axis_count, options,
-                                           reproducible);
-            return _pysme_gemm_stack(&product, axes, axis_count, options, reproducible);
+            if (layer) return _pysme_linear_stack(&product, layer, axes, axis_count, options, mode);
+            return _pysme_gemm_stack(&product, axes, axis_count, options, mode);
         });
     }
 
-    pysme_status explain(int64_t threads, int8_t reproducible, pysme_plan *plan) {
+    pysme_status explain(int64_t threads, uint8_t mode, pysme_plan *plan) {
         const pysme_options options = {threads, nullptr, nullptr};
-        return _pysme_explain_stack(&product, axes, axis_count, &options, reproducible, plan);
+        return _pysme_explain_stack(&product, axes, axis_count, &options, mode, plan);
     }
 
   private:

@@ -69,7 +69,9 @@ def product_error(a: Array, b: Array, c: Array) -> float:
     summing = np.finfo(np.result_type(c.dtype, np.float32)).eps * np.sqrt(sum(b.shape[-2:]))
     allowed = 8 * float(summing) + (2.0**-7 if c.itemsize == 2 else 0)
     typical = np.sqrt(b.shape[-2] * b.shape[-1] * expected.size) / 5
-    return float(np.linalg.norm(_apply(c, x) - expected) / (allowed * typical))
+    # The diagonal of a Gram product is a sum of squares, and so far larger than a typical sum.
+    size = max(typical, np.linalg.norm(expected))
+    return float(np.linalg.norm(_apply(c, x) - expected) / (allowed * size))
 
 
 def operations(a: Array, out: Array) -> float:

@@ -1,4 +1,4 @@
-//! The contract of `pack`, `unpack`, `packed_bytes`, `copy` and `store`.
+//! The contract of `pack`, `unpack`, `packed_bytes`, `copy`, `store`, `add_terms` and `add_to_terms`.
 const std = @import("std");
 const kernel = @import("../kernel.zig");
 const matrix = @import("../matrix.zig");
@@ -69,5 +69,31 @@ pub fn stores(t: Trial) !void {
         if (sums) |s| expected = Trial.addProduct(expected, Trial.get(s, i, j), alpha);
         if (reads) expected = Trial.addProduct(expected, Trial.get(before, i, j), beta);
         try Trial.expectElement(if (i == rows or j == columns) null else expected, to, before, i, j);
+    };
+}
+
+pub fn addsTerms(t: Trial) !void {
+    const gathers = t.random.boolean();
+    const entry = (if (gathers) t.d.add_terms else t.d.add_to_terms) orelse return;
+    const rows, const columns, const count = .{ t.upTo(5), t.upTo(40), t.pick(i64, &.{ 1, 2, kernel.Terms.most }) };
+    const blocks = try t.filled(t.d.a_type, count, rows, columns, .rows, true);
+    const middle = try t.filled(t.d.a_type.realPart(), 1, rows, columns, .rows, true);
+    const before = try if (gathers) t.snapshot(middle, 1, rows, columns) else t.snapshot(blocks, count, rows, columns);
+    var job: kernel.Terms = .{ .rows = rows, .columns = columns, .count = count, .middle = middle.data, .middle_stride = middle.row_stride, .term_stride = blocks.row_stride, .terms = undefined };
+    const terms = job.terms[0..@intCast(count)];
+    for (terms, 0..) |*term, index| term.* = .{ .data = blocks.item(@intCast(index)).data, .factor = anyFactor(t, 1), .is_unwritten = !gathers and t.random.boolean() };
+    entry(&job);
+    for (0..@intCast(rows + 1)) |i| for (0..@intCast(columns + 1)) |j| {
+        const is_outside = i == rows or j == columns;
+        var sum: f64 = 0;
+        for (terms, 0..) |term, index| {
+            const item: i64 = @intCast(index);
+            const value = Trial.get(blocks.item(item), i, j);
+            sum += term.factor[0] * value[0] + term.factor[1] * value[1];
+            if (gathers) continue;
+            const old: Value = if (term.is_unwritten) .{ 0, 0 } else Trial.get(before.item(item), i, j);
+            try Trial.expectElement(if (is_outside) null else Trial.addProduct(old, Trial.get(middle, i, j), term.factor), blocks.item(item), before.item(item), i, j);
+        }
+        if (gathers) try Trial.expectElement(if (is_outside) null else .{ sum, 0 }, middle, before, i, j);
     };
 }

@@ -1,4 +1,4 @@
-//! The contract of `block` and of the two gemv entries.
+//! The contract of `block`, of `tiny` and of the two gemv entries.
 const std = @import("std");
 const kernel = @import("../kernel.zig");
 const Matrix = @import("../matrix.zig").Matrix;
@@ -27,6 +27,7 @@ fn blockOf(t: Trial, a: Matrix, b: Matrix, c: Matrix, batch: i64, m: i64, n: i64
         .c_stride = c.row_stride,
         .c_batch_stride = c.batch_stride,
         .tuning = t.tuning(),
+        .b_lead = t.pick(i64, &.{ 0, 512 }),
         .ahead = if (t.random.boolean()) .{ .of(a, m, k), .of(b, k, n) } else .{ .{}, .{} },
     };
 }
@@ -61,7 +62,7 @@ fn operandFor(t: Trial, side: kernel.Side, batch: i64, rows: i64, columns: i64, 
 
 pub fn blockIsExact(t: Trial) !void {
     const batch = t.pick(i64, &.{ 1, 1, 1, 3, 12 });
-    const m, const n, const k = if (batch > 3) .{ t.upTo(3), t.upTo(3), t.upTo(4) } else .{ t.size(2 * t.d.mr), t.size(t.d.nr), t.size(10) };
+    const m, const n, const k = if (batch > 3) .{ t.upTo(3), t.upTo(3), t.upTo(4) } else .{ t.size(2 * t.d.mr), t.size(t.d.nr), t.size(16) };
     const a = (try operandFor(t, .a, batch, m, k, t.dense())).conjugatedIf(t.random.boolean());
     const b = (try operandFor(t, .b, batch, k, n, t.dense())).conjugatedIf(t.random.boolean());
     const takes_factors = t.d.a_type.isBlas();
@@ -86,14 +87,15 @@ pub fn gemvIsExact(t: Trial) !void {
     const entry = (if (by_rows) t.d.gemv_by_rows else t.d.gemv_by_dots) orelse return;
     const is_stepped = t.d.gemv_takes_any_strides and t.random.boolean();
     const layout: Trial.Layout = if (by_rows) (if (is_stepped) .stepped_rows else .rows) else if (is_stepped) .stepped_columns else .columns;
-    const batch, const n, const k = .{ t.upTo(2), t.pick(i64, &.{ 1, t.upTo(80), t.upTo(80) }), t.upTo(80) };
-    const a = try operandFor(t, .a, batch, 1, k, .rows);
+    const batch, const n, const k = .{ t.upTo(2), t.pick(i64, &.{ 1, t.upTo(80), t.upTo(80) }), t.upTo(t.pick(i64, &.{ 80, 300 })) };
+    const any_order = !by_rows and (!keepsDotsInOrder(t) or t.random.boolean());
+    const m = if (any_order and !is_stepped and t.d.dot_rows > 1) t.pick(i64, &.{ 1, t.upTo(14) }) else 1;
+    const a = try operandFor(t, .a, batch, m, k, .rows);
     const b = try operandFor(t, .b, batch, k, n, layout);
     const beta = t.pick(f64, &.{ 0, 1 });
-    const c = try resultFor(t, beta, batch, 1, n);
-    const any_order = !by_rows and (!keepsDotsInOrder(t) or t.random.boolean());
+    const c = try resultFor(t, beta, batch, m, n);
     try runAndCheck(t, entry, &.{
-        .m = 1,
+        .m = m,
         .n = n,
         .k = k,
         .batch = batch,
@@ -105,6 +107,27 @@ pub fn gemvIsExact(t: Trial) !void {
         .beta = beta,
         .start = if (!any_order and beta == 1) t.random.enumValue(kernel.Start) else .from_zero,
         .any_order = any_order,
+        .b_lead = t.pick(i64, &.{ 0, 512 }),
+        .tuning = t.tuning(),
+    }, a, b, c);
+}
+
+pub fn tinyIsExact(t: Trial) !void {
+    const entry = t.d.tiny orelse return;
+    const batch, const m, const n, const k = .{ t.upTo(90), t.upTo(4), t.upTo(4), t.upTo(5) };
+    const a = try operandFor(t, .a, batch, m, k, t.random.enumValue(Trial.Layout));
+    const b = try operandFor(t, .b, batch, k, n, t.random.enumValue(Trial.Layout));
+    const c = try resultFor(t, 0, batch, m, n);
+    try runAndCheck(t, entry, &.{
+        .m = m,
+        .n = n,
+        .k = k,
+        .batch = batch,
+        .a = .of(.a, a, .in_place, 0),
+        .b = .of(.b, b, .in_place, 0),
+        .c = c.data,
+        .c_stride = c.row_stride,
+        .c_batch_stride = c.batch_stride,
         .tuning = t.tuning(),
     }, a, b, c);
 }

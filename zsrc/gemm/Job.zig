@@ -44,7 +44,7 @@ pub inline fn prepare(job: *Job, call: *Call, problem: *Problem) void {
     job.plan = .make(problem);
     job.sharing = switch (job.plan) {
         .scale, .direct => .alone,
-        .gemv, .blocked => |*nest| .choose(call, problem, nest, .{ .items = problem.items() }),
+        .blocked => |*nest| .choose(call, problem, nest, .{ .items = problem.items() }),
         .split_k => |*split| .choose(call, problem, &split.nest, .{ .pieces = split.pieces }),
     };
 }
@@ -53,7 +53,7 @@ pub inline fn scratchBytes(job: *const Job) i64 {
     return switch (job.plan) {
         .scale => 0,
         .direct => |direct| direct.scratch_bytes,
-        .gemv, .blocked => job.workspaceBytes(job.sharing.workers()),
+        .blocked => job.workspaceBytes(job.sharing.workers()),
         .split_k => |*split| job.workspaceBytes(job.sharing.workers()) + split.sumsBytes(job.problem),
     };
 }
@@ -70,7 +70,7 @@ pub inline fn run(job: *Job) Call.Error!void {
     switch (job.plan) {
         .scale => try job.scale(),
         .direct => |direct| direct.run(job.problem, job.scratch),
-        .gemv, .blocked => try job.share(job.problem),
+        .blocked => try job.share(job.problem),
         .split_k => |*split| try job.sumPieces(split),
     }
 }

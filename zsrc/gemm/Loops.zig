@@ -15,7 +15,6 @@ worker: usize,
 workspace: usize,
 /// If set, this worker is the caller, and shares the innermost loop with others.
 team: ?Team = null,
-has_begun: bool = false,
 
 pub const Error = error{Cancelled};
 
@@ -62,12 +61,16 @@ fn overDepth(loops: *Loops, step: *Step) Error!void {
             try team.run(loops.call, step, loops.workspace);
             continue;
         }
+        if (step.problem.terms != null) {
+            step.prepare(step.rows);
+            step.noteAIsPacked();
+        }
         var columns_left = step.columns;
         while (columns_left.take(nc)) |columns| {
             try loops.poll(step, columns);
             const next: Step.Next = if (columns_left.peek(nc)) |more| .{ .columns = more } else .{ .step = .{ .rows = step.rows, .columns = step.columns.peek(nc).? } };
             step.multiply(columns, next, loops.workspace);
-            if (step.a.state == .to_pack) step.a.state = .@"packed";
+            step.noteAIsPacked();
         }
     }
 }
@@ -76,7 +79,5 @@ fn overDepth(loops: *Loops, step: *Step) Error!void {
 fn poll(loops: *Loops, step: *const Step, columns: Range) Error!void {
     const p = step.problem;
     const padding = p.tuning.item_padding_side;
-    if (p.kernel.onUnit()) return loops.call.pollBefore(loops.worker, p.batch *| (step.rows.len() + padding) *| (columns.len() + padding) *| (step.depth.len() + padding));
-    if (loops.has_begun) try loops.call.poll(loops.worker);
-    loops.has_begun = true;
+    try loops.call.pollBefore(loops.worker, p.batch *| (step.rows.len() + padding) *| (columns.len() + padding) *| (step.depth.len() + padding));
 }

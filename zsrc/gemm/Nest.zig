@@ -6,13 +6,14 @@ const kernel = @import("../kernel.zig");
 const matrix = @import("../matrix.zig");
 const Layout = @import("../runtime/scratch.zig").Layout;
 const Problem = @import("Problem.zig");
+const Terms = @import("Terms.zig");
 const blocking = @import("blocking.zig");
 const staging = @import("staging.zig");
 const Matrix = matrix.Matrix;
 const assert = std.debug.assert;
 
 /// The function of the descriptor that multiplies a block.
-pub const Entry = enum { block, gemv_by_rows, gemv_by_dots };
+pub const Entry = enum { block, gemv_by_rows, gemv_by_dots, tiny };
 
 pub const Access = struct {
     state: kernel.State = .to_pack,
@@ -51,6 +52,8 @@ any_order: bool,
 widens_in_registers: bool = false,
 /// Where the kernel cannot sum into C itself.
 sums_in_scratch: bool,
+/// How far ahead of itself a tile prefetches B.
+b_lead: i64 = 0,
 workspace: Workspace = .{},
 
 /// `whole_depth` is more than k if the problem is a piece of a longer one.
@@ -64,7 +67,7 @@ pub fn make(p: *const Problem, entry: Entry, whole_depth: i64) Nest {
         .entry = entry,
         .adding = if (continues or p.reproducible) .from_c else .from_zero,
         .any_order = if (entry == .block) p.maySpread() else !p.reproducible,
-        .sums_in_scratch = !(p.cHoldsSums() and takes_factors),
+        .sums_in_scratch = !(p.cHoldsSums() and takes_factors and (entry == .block or p.region() == .full)),
     };
     const shape: blocking.Shape = .of(&p.kernel.descriptor, p.m, p.n, depth);
     nest.chooseAccess(p, whole_depth);
@@ -79,7 +82,21 @@ pub fn make(p: *const Problem, entry: Entry, whole_depth: i64) Nest {
     assert(nest.blocks.mc >= 1 and nest.blocks.nc >= 1 and nest.blocks.kc >= 1 and nest.span >= 1);
     assert(entry != .block or nest.blocks.nc >= p.n or @mod(nest.blocks.nc, d.nr) == 0);
     assert(entry != .block or nest.blocks.kc >= depth or @mod(nest.blocks.kc, d.kr) == 0);
-    assert(entry == .block or (p.m == 1 and p.region() == .full));
+    assert(entry != .gemv_by_rows or p.m == 1);
+    return nest;
+}
+
+/// Both operands are summed into their stages, and the products pass through a strip of scratch memory.
+pub fn forTerms(p: *const Problem) Nest {
+    const d = &p.kernel.descriptor;
+    const shape: blocking.Shape = .of(d, p.m, p.n, p.k);
+    var nest: Nest = .{ .entry = .block, .adding = .from_zero, .any_order = false, .sums_in_scratch = false, .span = p.n };
+    nest.a.staged = if (p.a.isRowMajor()) .by_rows else .by_columns;
+    nest.b.staged = if (p.b.isRowMajor()) .by_rows else .by_columns;
+    if (d.a_in_place and nest.readsAInPlace(p)) nest.a.state = .in_place;
+    nest.blocks = blocking.forTerms(p.tuning, shape, d.on_matrix_unit);
+    if (!d.on_matrix_unit) nest.chooseLead(p, shape);
+    nest.layOutWorkspace(p);
     return nest;
 }
 
@@ -93,7 +110,10 @@ fn chooseAccess(nest: *Nest, p: *const Problem, whole_depth: i64) void {
     if (nest.entry != .block or nest.widens_in_registers) {
         nest.a.state = .in_place;
         nest.b.state = .in_place;
-        if (d.gemv_takes_any_strides and p.b.type == d.b_type) nest.b.staged = null;
+        if (nest.entry == .tiny or (d.gemv_takes_any_strides and p.b.type == d.b_type)) nest.b.staged = null;
+        if (nest.entry == .tiny) nest.a.staged = null;
+        if (nest.entry == .gemv_by_rows and p.batch > 1 and p.b.batch_stride == 0 and !p.b.isRowMajor()) nest.b.staged = .by_rows;
+        if (nest.entry == .gemv_by_dots and !p.a.isRowMajor()) nest.a.staged = .by_rows;
         return;
     }
     // Even the last piece must end on a whole group.
@@ -109,7 +129,8 @@ fn readsAInPlace(nest: *const Nest, p: *const Problem) bool {
     if (p.a.conjugate and nest.a.staged == null) return false;
     if (p.n > t.a_in_place_tiles * d.nr) return false;
     const by_rows = if (nest.a.staged) |order| order == .by_rows else p.a.isRowMajor();
-    return by_rows or (d.b_in_place and (p.n <= t.thin_side or p.m *| p.k *| p.a.type.bytes() <= t.small_a_bytes));
+    const are_columns_close = p.n <= t.close_a_tiles * d.nr and @abs(p.a.column_stride) < t.close_a_bytes;
+    return by_rows or (d.b_in_place and (p.n <= t.thin_side or are_columns_close or p.m *| p.k *| p.a.type.bytes() <= t.small_a_bytes));
 }
 
 /// B is left in place if one tile passes over it, or if it is small and is not crowded in L1.
@@ -121,17 +142,21 @@ fn readsBInPlace(nest: *const Nest, p: *const Problem) bool {
     if (d.on_matrix_unit) return p.m <= t.thin_side or @abs(p.b.row_stride) < t.unit_b_stride_bytes;
     const is_crowded = p.b.row_stride & (t.crowding_stride_bytes - 1) == 0 and p.k > t.crowding_rows;
     const is_small = p.k *| p.n *| p.b.type.bytes() <= t.small_b_bytes and !is_crowded;
-    return p.m <= if (is_small) t.small_b_rows else if (p.n > d.nr) d.mr else t.thin_side;
+    return p.m <= if (is_small) t.small_b_rows else if (p.n > d.nr) @max(d.mr, t.in_place_b_rows) else t.thin_side;
 }
 
 fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     const t = p.tuning;
     const streams_b = nest.b.state == .in_place and !p.widens and p.n > shape.nr;
     const streams_a = !nest.a.copies() and !p.a.isRowMajor() and p.n <= t.thin_side;
-    const wanted: blocking.Blocks = if (@max(p.m, p.n, shape.k) <= t.whole_side)
+    const wanted: blocking.Blocks = if (@max(p.m, p.n, shape.k) <= t.whole_side or nest.entry == .tiny)
         shape.whole()
     else if (nest.widens_in_registers)
         blocking.forStreamingPanels(t, shape)
+    else if (nest.entry == .gemv_by_dots and p.m > 1)
+        blocking.forDots(t, shape)
+    else if (nest.entry == .gemv_by_rows and p.batch > 1 and p.b.batch_stride == 0 and shape.k <= t.streamed_depth)
+        shape.even(.{ .mc = 1, .nc = @divFloor(t.gemv_stage_bytes, shape.k * p.b.type.bytes()), .kc = shape.k })
     else if (nest.entry != .block)
         blocking.forVector(t, shape, if (nest.b.staged == null) null else if (p.widens and nest.entry == .gemv_by_rows) t.widening_bytes else t.gemv_stage_bytes, nest.entry == .gemv_by_dots)
     else if (nest.b.state == .in_place and nest.b.staged != null and p.widens and !p.kernel.onUnit() and p.n > shape.nr)
@@ -155,12 +180,26 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
         nest.b.prefetched = nest.b.prefetched and !streams;
     }
 
+    if ((nest.entry == .block or nest.entry == .gemv_by_rows) and !p.kernel.onUnit()) nest.chooseLead(p, shape);
     if (p.kernel.onUnit() and nest.blocks.kc *| nest.blocks.nc *| shape.b_bytes > t.unit_b_prefetch_bytes) nest.b.prefetched = false;
     const a_room = if (p.kernel.onUnit()) t.unit_a_prefetch_bytes else t.a_prefetch_bytes;
     nest.a.prefetched = nest.b.prefetched and p.a.structure == .general and nest.blocks.mc * nest.blocks.kc * shape.a_bytes <= a_room;
     // A block of A that has been copied should serve as many columns as it can. Otherwise it is
     // better to finish with some of C while it is in the cache.
     nest.span = if (nest.a.copies() or p.m > t.few_rows) p.n else nest.blocks.nc;
+}
+
+fn chooseLead(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
+    const t = p.tuning;
+    if (nest.b.state != .in_place) {
+        if (nest.blocks.kc * nest.blocks.nc * shape.b_bytes > t.small_b_bytes) nest.b_lead = t.packed_b_lead_bytes;
+    } else if (t.in_place_b_lead_bytes > 0 and nest.b.staged == null) {
+        nest.b.prefetched = false;
+        const are_rows_long = p.n * p.b.type.bytes() >= 4 * t.in_place_b_lead_bytes;
+        const rows_at_once = if (nest.entry == .block) @min(nest.blocks.kc, t.stream_depth) else t.gemv_lines;
+        const is_far = p.k *| p.n *| p.b.type.bytes() > t.far_b_bytes and p.k > t.streamed_depth;
+        if (is_far) nest.b_lead = if (are_rows_long) t.in_place_b_lead_bytes else rows_at_once *% p.b.row_stride;
+    }
 }
 
 fn boundSums(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
@@ -183,10 +222,13 @@ fn groupItems(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     const blocks = nest.blocks;
     // Panels hold one item, so A must be finished with after one block of B, unless it is shared.
     const repacks_a = nest.a.state == .to_pack and p.a.batch_stride != 0 and blocks.nc < p.n;
-    if (nest.a.staged != null or nest.b.staged != null or repacks_a) return;
+    if (p.a.structure != .general or p.b.structure != .general or (p.narrow() != null and nest.b.staged != null) or repacks_a) return;
     const padding = t.item_padding_side;
     const by_time = @min(@divFloor(t.block_macs, (blocks.mc + padding) * (blocks.nc + padding) * (blocks.kc + padding)), @divFloor(t.block_outputs, blocks.mc * blocks.nc));
-    const by_room = if (nest.sums_in_scratch) @divFloor(t.passing_sums_bytes, blocks.mc * nest.span * shape.c_bytes) else p.batch;
+    const sums_bytes = if (nest.sums_in_scratch) blocks.mc * nest.span * shape.c_bytes else 0;
+    const staged_bytes = (if (nest.a.staged != null) blocks.mc * shape.a_bytes else 0) + (if (nest.b.staged != null and p.b.batch_stride != 0) blocks.nc * shape.b_bytes else 0);
+    const item_bytes = sums_bytes + staged_bytes * blocks.kc;
+    const by_room = if (item_bytes > 0) @divFloor(t.passing_items_bytes, item_bytes) else p.batch;
     nest.items_at_once = std.math.clamp(@min(by_time, by_room), 1, p.batch);
 }
 
@@ -197,9 +239,10 @@ fn layOutWorkspace(nest: *Nest, p: *const Problem) void {
     var layout: Layout = .{};
     if (nest.a.state == .to_pack) w.a_panels = layout.add(d.packed_bytes(.a, blocks.mc, blocks.kc));
     if (nest.b.state == .to_pack) w.b_panels = layout.add(d.packed_bytes(.b, blocks.nc, blocks.kc));
-    if (nest.a.staged != null) w.a_stage = layout.add(staging.bytes(p.kernel.receives(p.a.type), blocks.mc, blocks.kc));
-    if (nest.b.staged != null) w.b_stage = layout.add(if (p.narrow() != null) staging.narrowBlock(d.b_type, blocks.kc, blocks.nc, 0).batch_stride else staging.bytes(p.kernel.receives(p.b.type), blocks.kc, blocks.nc));
+    if (nest.a.staged != null) w.a_stage = layout.add(nest.items_at_once * staging.bytes(p.kernel.receives(p.a.type), blocks.mc, blocks.kc));
+    if (nest.b.staged != null) w.b_stage = layout.add(if (p.narrow() != null) staging.narrowBlock(d.b_type, blocks.kc, blocks.nc, 0).batch_stride else (if (p.b.batch_stride == 0) 1 else nest.items_at_once) * staging.bytes(p.kernel.receives(p.b.type), blocks.kc, blocks.nc));
     if (nest.sums_in_scratch) w.sums = layout.add(nest.items_at_once * blocks.mc * Matrix.denseStride(d.sum_type, nest.span));
+    if (p.terms != null) w.sums = layout.add(Terms.stripRows(p.tuning, d) * Matrix.denseStride(d.sum_type, blocks.nc));
     w.bytes = layout.bytes;
 }
 

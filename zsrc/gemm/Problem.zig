@@ -4,6 +4,7 @@ const std = @import("std");
 const Tuning = @import("../Tuning.zig");
 const contract = @import("../kernel.zig");
 const matrix = @import("../matrix.zig");
+const Terms = @import("Terms.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
 const assert = std.debug.assert;
@@ -51,6 +52,8 @@ alpha: matrix.Factor = matrix.one,
 beta: matrix.Factor = matrix.zero,
 prepacked: ?*const Prepacked = null,
 layer: ?*const Layer = null,
+/// If set, each matrix stands for a sum of blocks like it.
+terms: ?*const Terms = null,
 /// Whether A or B, or both, must be widened to the kernel's type.
 widens: bool = false,
 is_transposed: bool = false,
@@ -112,6 +115,10 @@ pub inline fn isPlain(p: *const Problem) bool {
         !p.a.conjugate and !p.b.conjugate and p.prepacked == null;
 }
 
+pub fn isGemv(p: *const Problem) bool {
+    return @min(p.m, p.n) == 1 and p.macs() > p.tuning.gemv_least_macs and p.isPlain();
+}
+
 /// Whether B is A's own transpose, so that the product is symmetric.
 pub fn isGram(p: *const Problem) bool {
     return p.a.data == p.b.data and p.m == p.n and p.a.type == p.b.type and !p.isStack() and
@@ -136,7 +143,11 @@ pub inline fn mayReorder(p: *const Problem) bool {
 
 /// The same for a block. Its order may depend on its size, so it must be one that threads never cut.
 pub inline fn maySpread(p: *const Problem) bool {
-    return p.m <= p.kernel.descriptor.mr and p.n <= p.kernel.descriptor.nr and p.mayReorder();
+    const d = &p.kernel.descriptor;
+    if (!p.mayReorder()) return false;
+    if (d.on_matrix_unit) return p.m <= d.mr and p.n <= d.nr;
+    // In a triangle, a cut between rows narrows the tiles too.
+    return p.n <= if (p.region() == .full) d.nr else d.lanes;
 }
 
 /// Swapping complex factors swaps the two terms of each imaginary part, and so changes its rounding.

@@ -20,8 +20,9 @@ nest: Nest,
 pub fn of(p: *const Problem, entry: Nest.Entry) ?Split {
     const t = p.tuning;
     const least_depth = switch (entry) {
-        .block => t.piece_depth,
-        .gemv_by_dots => t.dots_piece_depth,
+        .block => @max(t.piece_depth, if (p.kernel.onUnit()) 0 else @divFloor(t.piece_macs, (p.m + t.item_padding_side) *| (p.n + t.item_padding_side))),
+        .gemv_by_dots => @max(t.piece_depth, @divFloor(t.dots_piece_depth, p.m)),
+        .tiny => return null,
         .gemv_by_rows => @max(t.rows_piece_depth, @divFloor(t.rows_piece_elements, p.n)),
     };
     if (p.k < 2 * least_depth or !p.mayReorder() or p.a.structure != .general or p.b.structure != .general) return null;

@@ -33,15 +33,30 @@ pub const Next = union(enum) {
 
 /// Moves on to a block of depth. Its block of A is packed by the first kernel call that meets it.
 pub fn begin(step: *Step, depth: Range, workspace: usize) void {
-    const p = step.problem;
     const nest = step.nest;
     assert(step.rows.len() <= nest.blocks.mc and depth.len() <= nest.blocks.kc);
-    const block = if (nest.a.staged) |order|
-        staging.stage(.of(p), p.a, step.rows, depth, order, workspace + nest.workspace.a_stage)
-    else
-        p.a.at(step.rows.start, depth.start);
+    const block = step.blockOf(.a, step.rows, depth, workspace + nest.workspace.a_stage);
     step.depth = depth;
     step.a = .of(.a, block, nest.a.state, workspace + nest.workspace.a_panels);
+}
+
+/// Packs some of its rows beforehand, which a team does, and a product of terms once it has added them.
+pub fn prepare(step: *const Step, rows: Range) void {
+    const p = step.problem;
+    const d = &p.kernel.descriptor;
+    const skipped = rows.start - step.rows.start;
+    var a = step.a;
+    a.data = matrix.offset(a.data, skipped * a.lane_stride);
+    a.panels = matrix.offset(a.panels, d.packed_bytes(.a, skipped, step.depth.len()));
+    if (p.terms) |terms| {
+        const sum: Matrix = .{ .data = a.data, .row_stride = a.lane_stride, .column_stride = a.depth_stride, .type = a.type };
+        terms.add(p.tuning, .a, p.a.at(rows.start, step.depth.start), sum, rows.len(), step.depth.len());
+    }
+    if (a.state == .to_pack) d.pack(.a, &a, rows.len(), step.depth.len());
+}
+
+pub fn noteAIsPacked(step: *Step) void {
+    if (step.a.state == .to_pack) step.a.state = .@"packed";
 }
 
 pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize) void {
@@ -75,12 +90,15 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
         .diagonal = step.rows.start - columns.start,
         .bias = if (bias) |row| row.at(0, columns.start).data else 0,
         .tuning = &p.tuning.kernel,
+        .b_lead = nest.b_lead,
         .ahead = if (nest.b.prefetched) step.ahead(next) else .{ .{}, .{} },
     };
+    if (p.terms) |terms| return terms.multiply(p.tuning, d, block, sums, is_first, workspace + nest.workspace.sums);
     switch (nest.entry) {
         .block => if (nest.widens_in_registers) d.narrow_block.?(&block, &p.narrow().?.at(step.depth.start, columns.start)) else d.block(&block),
         .gemv_by_rows => d.gemv_by_rows.?(&block),
         .gemv_by_dots => d.gemv_by_dots.?(&block),
+        .tiny => d.tiny.?(&block),
     }
     if (is_last) finish.patch(p, if (nest.sums_in_scratch) .{ .scratch = sums } else .in_c, step.rows, columns, .{ .has_bias = bias != null });
 }
@@ -95,11 +113,17 @@ fn operandB(step: *const Step, columns: Range, workspace: usize) kernel.Operand 
         if (!nest.widens_in_registers) p.kernel.descriptor.pack_narrow.?(&w.at(step.depth.start, columns.start), columns.len(), step.depth.len(), panels);
         return .of(.b, p.b, .@"packed", panels);
     }
-    const block = if (nest.b.staged) |order|
-        staging.stage(.of(p), p.b, step.depth, columns, order, workspace + nest.workspace.b_stage)
-    else
-        p.b.at(step.depth.start, columns.start);
-    return .of(.b, block, nest.b.state, panels);
+    return .of(.b, step.blockOf(.b, step.depth, columns, workspace + nest.workspace.b_stage), nest.b.state, panels);
+}
+
+inline fn blockOf(step: *const Step, comptime side: kernel.Side, rows: Range, columns: Range, stage: usize) Matrix {
+    const p = step.problem;
+    const source = @field(p, @tagName(side));
+    const order = @field(step.nest, @tagName(side)).staged orelse return source.at(rows.start, columns.start);
+    const terms = p.terms orelse return staging.stage(.of(p), source, p.batch, rows, columns, order, stage);
+    const sum = staging.block(source.type.realPart(), rows.len(), columns.len(), order, stage);
+    if (side == .b) terms.add(p.tuning, .b, source.at(rows.start, columns.start), sum, rows.len(), columns.len());
+    return sum;
 }
 
 fn ahead(step: *const Step, next: Next) [2]kernel.Ahead {

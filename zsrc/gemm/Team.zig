@@ -1,6 +1,6 @@
 //! Matrix units that work on one step together. They pack its block of A once, a part each, and
 //! then claim its columns. So they pack no more than one thread would, and lose nothing if the
-//! system has put them all on the same unit.
+//! system has put them all on the same unit. Cores do so too where A and B must first be added up.
 const Team = @This();
 const std = @import("std");
 const Call = @import("../Call.zig");
@@ -15,7 +15,7 @@ is_brief: bool,
 pub fn run(team: Team, call: *Call, step: *Step, workspaces: usize) error{Cancelled}!void {
     const p = step.problem;
     const d = &p.kernel.descriptor;
-    std.debug.assert(step.a.state == .to_pack and p.batch == 1);
+    std.debug.assert(p.batch == 1 and (step.a.state == .to_pack or p.terms != null));
     const workers: i64 = @intCast(team.workers);
     const shared: Shared = .{
         .step = step,
@@ -23,10 +23,10 @@ pub fn run(team: Team, call: *Call, step: *Step, workspaces: usize) error{Cancel
         .workspaces = workspaces,
         .rows = .of(step.rows, workers, step.rows.len(), d.mr),
         // Together their blocks of B are no larger than one thread's, in case they share an L2 too.
-        .columns = .of(step.columns, workers * p.tuning.unit_tasks_each, matrix.roundDown(@divFloor(step.nest.blocks.nc, workers), d.nr), d.nr),
+        .columns = .of(step.columns, workers * p.tuning.unit_tasks_each, matrix.roundDown(@divFloor(step.nest.blocks.nc, if (d.on_matrix_unit) workers else 1), d.nr), d.nr),
     };
     try call.parallel(.{ .workers = team.workers, .tasks = shared.rows.count, .is_brief = team.is_brief }, &shared, Shared.pack);
-    step.a.state = .@"packed";
+    step.noteAIsPacked();
     try call.parallel(.{ .workers = team.workers, .tasks = shared.columns.count, .is_brief = team.is_brief }, &shared, Shared.multiply);
 }
 
@@ -56,14 +56,7 @@ const Shared = struct {
     columns: Parts,
 
     fn pack(shared: *const Shared, task: ?usize, _: usize) void {
-        const step = shared.step;
-        const d = &step.problem.kernel.descriptor;
-        const rows = if (task) |index| shared.rows.part(index) else step.rows;
-        const skipped = rows.start - step.rows.start;
-        var a = step.a;
-        a.data = matrix.offset(a.data, skipped * a.lane_stride);
-        a.panels = matrix.offset(a.panels, d.packed_bytes(.a, skipped, step.depth.len()));
-        d.pack(.a, &a, rows.len(), step.depth.len());
+        shared.step.prepare(if (task) |index| shared.rows.part(index) else shared.step.rows);
     }
 
     fn multiply(shared: *const Shared, task: ?usize, worker: usize) void {

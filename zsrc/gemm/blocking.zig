@@ -48,6 +48,14 @@ pub fn forPacking(t: *const Tuning, d: *const Descriptor, m: i64, n: i64, k: i64
     return bounded(t, s, if (d.on_matrix_unit) forMatrixUnit(t, s) else forCore(t, s, .{}));
 }
 
+/// Each block of rows sums all of B anew, so a core takes as many as it may. Its block of B shares L2
+/// with the sum that it is packed from.
+pub fn forTerms(t: *const Tuning, s: Shape, on_unit: bool) Blocks {
+    if (on_unit) return bounded(t, s, forMatrixUnit(t, s));
+    const kc = forCore(t, s, .{}).kc;
+    return bounded(t, s, s.even(.{ .mc = @divFloor(t.terms_a_bytes, kc * s.a_bytes), .nc = @divFloor(t.b_block_bytes, 2 * kc * s.b_bytes), .kc = kc }));
+}
+
 /// Under the ceilings that hold on every route.
 pub fn bounded(t: *const Tuning, s: Shape, wanted: Blocks) Blocks {
     var blocks = wanted;
@@ -69,12 +77,13 @@ pub fn withDepth(t: *const Tuning, s: Shape, planned: Blocks, kc: i64) Blocks {
 
 /// A block of B stays in L2, and streams past each panel of A in turn, which stays in L1.
 pub fn forCore(t: *const Tuning, s: Shape, how: struct { a_in_place: bool = false, prefetches_b: bool = false }) Blocks {
-    const b_budget = if (how.prefetches_b) @divFloor(t.b_block_bytes, 2) else t.b_block_bytes;
+    const b_budget = if (how.prefetches_b) t.prefetched_b_block_bytes else t.b_block_bytes;
     const square_side: i64 = std.math.sqrt(@as(u64, @intCast(@divFloor(b_budget, s.b_bytes))));
-    const depth_percent = if (!how.prefetches_b) t.b_depth_percent else if (s.m <= t.thin_side) t.thin_b_depth_percent else 100;
+    const depth_percent = if (!how.prefetches_b) t.b_depth_percent else if (s.m <= t.thin_side) t.thin_b_depth_percent else t.prefetched_b_depth_percent;
     var kc = @min(@divFloor(square_side * depth_percent, 100), @divFloor(t.a_panel_bytes, s.mr * s.a_bytes));
     // With few columns, B is small: the longer the rows of A that are read at a go, the better.
     if (how.a_in_place) kc = @max(kc, @divFloor(b_budget, 2 * matrix.roundUp(s.n, s.nr) * s.b_bytes));
+    if (s.m <= t.split_side) kc = @min(kc, t.few_rows_depth);
     kc = Shape.within(s.k, kc, Shape.k_multiple);
     const a_budget = if (how.a_in_place) t.a_in_place_bytes else t.a_block_bytes;
     const depth = @max(kc, t.padded_depth);
@@ -88,7 +97,14 @@ pub fn forCore(t: *const Tuning, s: Shape, how: struct { a_in_place: bool = fals
 /// For a large operand that is read in place along its lanes: only a few of its rows at a time.
 pub fn forStreaming(t: *const Tuning, s: Shape) Blocks {
     const lanes = @max(@divFloor(t.stream_sums_bytes, @min(s.m, s.n) * s.c_bytes), t.stream_lanes);
-    return s.even(.{ .mc = lanes, .nc = lanes, .kc = if (s.m <= s.mr) @divFloor(t.stream_depth, 2) else t.stream_depth });
+    const depth = if (s.m <= s.mr) t.lone_stream_depth else t.stream_depth;
+    return s.even(.{ .mc = lanes, .nc = lanes, .kc = @max(depth, @divFloor(t.stream_block_bytes, @max(s.m, s.n) * s.a_bytes)) });
+}
+
+/// For dot products of several rows with each column.
+pub fn forDots(t: *const Tuning, s: Shape) Blocks {
+    const kc = Shape.within(s.k, @divFloor(@max(@divFloor(t.dots_rows_bytes, s.m), t.dots_least_bytes), s.a_bytes), 2 * Shape.k_multiple);
+    return .{ .mc = s.m, .nc = @min(s.n, @divFloor(t.gemv_block_elements, kc)), .kc = kc };
 }
 
 /// The same on a matrix unit, for a B that is read in place although its rows lie far apart.
@@ -104,7 +120,7 @@ pub fn forStreamingPanels(t: *const Tuning, s: Shape) Blocks {
 
 /// A B that is widened, and then read in place by a few rows, should stay near meanwhile.
 pub fn forWidening(t: *const Tuning, s: Shape) Blocks {
-    return s.even(.{ .mc = s.m, .nc = @divFloor(t.widening_bytes, t.stream_depth * s.b_bytes), .kc = t.stream_depth });
+    return s.even(.{ .mc = s.m, .nc = @divFloor(t.widening_bytes, t.widening_depth * s.b_bytes), .kc = t.widening_depth });
 }
 
 /// A line of the matrix is a column if it is read by dots, and else a row.

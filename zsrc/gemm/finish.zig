@@ -28,6 +28,15 @@ pub inline fn patch(p: *const Problem, sums: Sums, rows: Range, columns: Range, 
 
 fn everyItem(p: *const Problem, sums: Sums, rows: Range, columns: Range, done: Done) void {
     std.debug.assert(p.outer.len == 0 and rows.end <= p.m and columns.end <= p.n);
+    if (sums == .scratch and p.c.structure == .general and p.layer == null and !(p.widens and p.c.type.isHalf())) {
+        const corner = p.c.at(rows.start, columns.start);
+        // Copying can transpose whole vectors at a time.
+        if (p.hasNoFactors() and corner.type == sums.scratch.type and corner.type == p.kernel.descriptor.a_type) {
+            const on_core: staging.Copier = .{ .kernel = p.kernel.core, .tuning = p.tuning };
+            return on_core.copyItems(p.batch, rows.len(), columns.len(), sums.scratch, corner);
+        }
+        if (corner.runsOn(rows.len())) return store(p.kernel, p.batch * rows.len(), columns.len(), sums.scratch, corner, p.alpha, p.beta);
+    }
     var item: i64 = 0;
     while (item < p.batch) : (item += 1) {
         const c = p.c.item(item);

@@ -6,6 +6,7 @@ const Nest = @import("Nest.zig");
 const Problem = @import("Problem.zig");
 const Split = @import("Split.zig");
 const engine = @import("engine.zig");
+const orientation = @import("orientation.zig");
 const stack = @import("stack.zig");
 const staging = @import("staging.zig");
 
@@ -14,8 +15,6 @@ pub const Plan = union(enum) {
     scale,
     /// One call of the kernel, with no loop around it.
     direct: Direct,
-    /// A vector times a matrix, which is read once and in place.
-    gemv: Nest,
     /// Loops over cache blocks.
     blocked: Nest,
     /// Few outputs and a long k, whose pieces are summed apart and then added in order.
@@ -24,22 +23,23 @@ pub const Plan = union(enum) {
     /// Also rewrites the problem into the form that the route wants.
     pub inline fn make(p: *Problem) Plan {
         if (p.hasNoProduct()) return .scale;
+        if (p.terms != null) return .{ .blocked = .forTerms(p) };
         if (p.isStack()) stack.regroup(p);
         engine.choose(p);
         if (repaysMirror(p)) mirror(p);
         if (Direct.of(p)) |direct| return .{ .direct = direct };
 
         p.forgetUnusedStrides();
-        const entry = if (suitsGemv(p)) orientGemv(p) else orientBlocks(p);
+        const entry = chooseEntry(p);
         if (Split.of(p, entry)) |split| return .{ .split_k = split };
-        return if (entry == .block) .{ .blocked = .make(p, entry, p.k) } else .{ .gemv = .make(p, entry, p.k) };
+        return .{ .blocked = .make(p, entry, p.k) };
     }
 
     /// The loops that the route runs, if it has any.
     pub fn nest(plan: *const Plan) ?*const Nest {
         return switch (plan.*) {
             .scale, .direct => null,
-            .gemv, .blocked => |*loops| loops,
+            .blocked => |*loops| loops,
             .split_k => |*split| &split.nest,
         };
     }
@@ -47,10 +47,12 @@ pub const Plan = union(enum) {
     /// For `explain`, which tells the kinds of blocked product apart.
     pub fn name(plan: *const Plan, p: *const Problem) [:0]const u8 {
         return switch (plan.*) {
-            .split_k => |split| if (split.nest.entry == .block) "split_k" else "gemv",
+            .split_k => if (p.isGemv()) "gemv" else "split_k",
             .blocked => |loops| name: {
+                if (p.terms != null) break :name "strassen";
                 if (p.mirrors) break :name "syrk";
-                if (loops.widens_in_registers) break :name "gemv";
+                if (p.isStack() and p.m == 1 and p.b.batch_stride == 0 and p.outer.len == 0) break :name if (p.n == 1) "gemv" else "thin";
+                if (loops.widens_in_registers or p.isGemv()) break :name "gemv";
                 if (p.isStack()) break :name "stack";
                 if (p.prepacked != null) break :name "packed";
                 const is_one_block = loops.blocks.mc >= p.m and loops.blocks.nc >= p.n and loops.blocks.kc >= p.k;
@@ -74,8 +76,25 @@ fn mirror(p: *Problem) void {
     p.c.upper = p.c.isColumnMajor();
 }
 
+fn chooseEntry(p: *Problem) Nest.Entry {
+    const usual = if (suitsGemv(p)) orientGemv(p) else orientBlocks(p);
+    if (p.kernel.onUnit() or p.widens or p.prepacked != null or !p.mayTranspose()) return usual;
+    if (p.a.structure != .general or p.b.structure != .general or p.a.conjugate or p.b.conjugate) return usual;
+    if (isTooSmallToPack(p)) return .tiny;
+    const entry = orientation.choose(p, usual);
+    if (entry == .tiny or (entry == .gemv_by_rows and p.m > 1)) stack.makeItemsOfRows(p);
+    return entry;
+}
+
+fn isTooSmallToPack(p: *const Problem) bool {
+    const d = &p.kernel.descriptor;
+    const is_in_place = d.b_in_place and (p.a.hasUnitStride() or p.m * p.k == 1) and (p.b.isRowMajor() or (p.n == 1 and p.b.isColumnMajor()));
+    // Its sums start from zero, so a chain must fit in one block.
+    return p.isStack() and p.macs() <= p.tuning.tiny_macs and p.k <= p.tuning.most_depth and d.tiny != null and p.isPlain() and !is_in_place;
+}
+
 fn suitsGemv(p: *const Problem) bool {
-    if (@min(p.m, p.n) > 1 or p.macs() <= p.tuning.gemv_least_macs or !p.isPlain()) return false;
+    if (!p.isGemv()) return false;
     // No kernel keeps complex dot products in order.
     return p.mayTranspose() or (p.m == 1 and readsByRows(p));
 }

@@ -34,6 +34,7 @@ pub const Sharing = union(enum) {
             return .{ .helped = .{ .boxes = .make(space, mixed), .units = count, .nest = .make(&on_core, .block, p.k) } };
         }
         if (count == 1) return .alone;
+        if (p.terms != null) return .{ .team = .{ .workers = count, .is_brief = false } };
 
         if (crew.on_unit and nest.entry == .block) {
             // Workers with blocks of their own must fit in one L2 together, with what they pack from.
@@ -96,7 +97,11 @@ fn spaceOf(p: *const Problem, nest: *const Nest, parts: Parts, work: f64) Schedu
     const d = &p.kernel.descriptor;
     return .{
         .size = .init(.{ .items = parts.count(), .rows = p.m, .columns = p.n }),
-        .grain = .init(.{ .items = 1, .rows = d.mr, .columns = if (nest.entry == .gemv_by_rows) t.gemv_grain_columns else d.nr }),
+        .grain = .init(.{ .items = 1, .rows = if (nest.entry == .gemv_by_dots) p.m else d.mr, .columns = switch (nest.entry) {
+            .gemv_by_rows => t.gemv_grain_columns,
+            .gemv_by_dots => if (d.on_matrix_unit) d.nr else t.gemv_lines,
+            else => d.nr,
+        } }),
         .region = p.region(),
         .a_cost = real(if (nest.a.copies()) t.repack_macs else t.reread_a_macs),
         .b_cost = real(if (nest.b.copies()) t.repack_macs else t.reread_b_macs),

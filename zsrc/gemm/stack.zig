@@ -32,6 +32,16 @@ pub fn regroup(p: *Problem) void {
     assert(p.items() * p.m * p.n == outputs);
 }
 
+/// The opposite, for rows so short that several fit in a vector.
+pub fn makeItemsOfRows(p: *Problem) void {
+    assert(!p.isStack());
+    p.batch = p.m;
+    p.m = 1;
+    p.a.batch_stride = p.a.row_stride;
+    p.c.batch_stride = p.c.row_stride;
+    p.forgetUnusedStrides();
+}
+
 fn sharesA(p: *const Problem) bool {
     for (p.outer) |axis| if (axis.a_stride == 0) return true;
     return false;

@@ -30,6 +30,14 @@ pub const Copier = struct {
         entry(&.{ .rows = rows, .columns = columns, .from = .of(from), .to = .of(to), .conjugate = from.conjugate });
     }
 
+    /// In one go, where the rows or the columns of each item run on into the next.
+    pub fn copyItems(copier: Copier, items: i64, rows: i64, columns: i64, from: Matrix, to: Matrix) void {
+        if (from.runsOn(rows) and to.runsOn(rows)) return copier.copy(items * rows, columns, from, to);
+        if (from.transposed().runsOn(columns) and to.transposed().runsOn(columns)) return copier.copy(rows, items * columns, from, to);
+        var item: i64 = 0;
+        while (item < items) : (item += 1) copier.copy(rows, columns, from.item(item), to.item(item));
+    }
+
     fn convert(copier: Copier, rows: i64, columns: i64, from: Matrix, to: Matrix) void {
         if (columns > 1 and !to.isRowMajor()) return copier.convert(columns, rows, from.transposed(), to.transposed());
         copier.kernel.core.descriptor.convert.?(&.{ .rows = rows, .columns = columns, .from = .of(from), .to = .of(to), .conjugate = false }, from.type);
@@ -51,14 +59,15 @@ pub fn bytes(element: matrix.Type, rows: i64, columns: i64) i64 {
     return @max(rows * Matrix.denseStride(element, columns), columns * Matrix.denseStride(element, rows));
 }
 
-pub fn stage(copier: Copier, source: Matrix, rows: Range, columns: Range, order: Order, address: usize) Matrix {
-    const element = copier.kernel.receives(source.type);
-    const copy: Matrix = if (order == .by_rows)
-        .dense(address, element, rows.len(), columns.len())
-    else
-        Matrix.dense(address, element, columns.len(), rows.len()).transposed();
+pub fn block(element: matrix.Type, rows: i64, columns: i64, order: Order, address: usize) Matrix {
+    return if (order == .by_rows) .dense(address, element, rows, columns) else Matrix.dense(address, element, columns, rows).transposed();
+}
+
+pub fn stage(copier: Copier, source: Matrix, items: i64, rows: Range, columns: Range, order: Order, address: usize) Matrix {
+    var copy = block(copier.kernel.receives(source.type), rows.len(), columns.len(), order, address);
+    if (source.batch_stride == 0) copy.batch_stride = 0;
     if (source.structure == .general) {
-        copier.copy(rows.len(), columns.len(), source.at(rows.start, columns.start), copy);
+        copier.copyItems(if (source.batch_stride == 0) 1 else items, rows.len(), columns.len(), source.at(rows.start, columns.start), copy);
     } else {
         // Offset so that both matrices are indexed alike.
         const to = copy.at(-rows.start, -columns.start);

@@ -123,7 +123,7 @@ fn triangleFor(leaf: *Leaf, worker: usize) kernel.Triangle {
     if (leaf.own[worker] == .none) {
         leaf.own[worker] = if (diagonal.write(leaf.triangle, leaf.order, unit, leaf.solve, own + w.diagonal)) .scaled else .plain;
         const all: Range = .{ .end = leaf.order };
-        const source = if (leaf.triangle.hasUnitStride()) leaf.triangle else staging.stage(.of(leaf.problem), leaf.triangle, all, all, .by_rows, own + w.triangle_stage);
+        const source = if (leaf.triangle.hasUnitStride()) leaf.triangle else staging.stage(.of(leaf.problem), leaf.triangle, 1, all, all, .by_rows, own + w.triangle_stage);
         a = .of(.a, source, .to_pack, own + w.panels);
     }
     return .{
@@ -153,7 +153,7 @@ fn applyTo(leaf: *Leaf, task: ?usize, worker: usize) void {
     while (columns_left.take(leaf.width)) |columns| {
         if (leaf.problem.kernel.onUnit()) leaf.call.pollBefore(worker, leaf.order * leaf.order * columns.len()) catch return;
         const original = leaf.sides.at(0, columns.start);
-        const strip = if (staged) staging.stage(copier, leaf.sides, .{ .end = leaf.order }, columns, .by_rows, own + leaf.workspace.sides_stage) else original;
+        const strip = if (staged) staging.stage(copier, leaf.sides, 1, .{ .end = leaf.order }, columns, .by_rows, own + leaf.workspace.sides_stage) else original;
         arguments.n = columns.len();
         arguments.b = strip.data;
         arguments.b_stride = strip.row_stride;

@@ -71,7 +71,7 @@ pub fn create(call: *Call, kernel: *const Kernel, b: Matrix, k: i64, n: i64) Err
     while (depth_left.take(kc)) |depth| {
         var columns_left: Range = .{ .end = n };
         while (columns_left.take(blocks.nc)) |columns| {
-            const block = if (order) |o| staging.stage(copier, b, depth, columns, o, stage) else b.at(depth.start, columns.start);
+            const block = if (order) |o| staging.stage(copier, b, 1, depth, columns, o, stage) else b.at(depth.start, columns.start);
             d.pack(.b, &.of(.b, block, .to_pack, panels.address(depth, columns.start)), columns.len(), depth.len());
             try call.poll(0);
         }

@@ -1,13 +1,19 @@
 //! What the CPU can do, and the floating-point state of a thread.
 const builtin = @import("builtin");
+const Topology = @import("topology.zig").Topology;
 const system = if (builtin.os.tag == .macos) @import("macos.zig") else @import("linux.zig");
 const is_arm = builtin.cpu.arch == .aarch64;
 
 pub const Feature = @import("features.zig").Feature;
 pub const Features = @import("features.zig").Features;
-pub const detectTopology = system.detectTopology;
 pub const prepareWorker = system.prepareWorker;
 pub const Affinity = system.Affinity;
+
+pub fn detectTopology() Topology {
+    var topology = system.detectTopology();
+    topology.caches.is_intel = !is_arm and @import("x86.zig").isIntel();
+    return topology;
+}
 
 pub fn detectFeatures() Features {
     if (is_arm) return system.armFeatures();

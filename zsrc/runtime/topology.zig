@@ -11,6 +11,8 @@ pub const Caches = struct {
     /// The last level, whole.
     last: i64 = 8 << 20,
     page: i64 = 4096,
+    /// Intel's follow 32 streams into L2, but are slow to fill L1 unless they are asked to.
+    is_intel: bool = false,
 };
 
 /// One performance level of an Apple chip.

@@ -1,4 +1,5 @@
 //! x86-64 features, from CPUID and from the register state that the system has agreed to save.
+const std = @import("std");
 const Features = @import("features.zig").Features;
 
 const Registers = struct { eax: u32, ebx: u32, ecx: u32 };
@@ -27,6 +28,10 @@ fn savedState() u32 {
 fn has(register: u32, comptime bits: []const u5) bool {
     inline for (bits) |bit| if (register >> bit & 1 == 0) return false;
     return true;
+}
+
+pub fn isIntel() bool {
+    return cpuid(0, 0).ebx == std.mem.readInt(u32, "Genu", .little);
 }
 
 pub fn features() Features {

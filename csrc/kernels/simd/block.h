@@ -69,10 +69,19 @@ static void walk_region(const kernel_block *block, tile_grid *grid) {
 INLINE void walk(const kernel_block *block, tile_grid *grid) {
     if (block->region != REGION_FULL) return walk_region(block, grid);
     // A packed B waits in L2 for each panel of A in turn. One read in place is passed over once.
-    if (grid->b_packed && grid->n > TILE_COLUMNS)
-        for (int64_t i = 0; i < grid->m; i += TILE_ROWS) walk_across(grid, i, 0, grid->n);
-    else
-        for (int64_t j = 0; j < grid->n; j += TILE_COLUMNS) walk_down(grid, j);
+    const int64_t m = grid->m, n = grid->n;
+    int64_t band = m;
+    if (grid->b_packed && n > TILE_COLUMNS) {
+        if (block->k >= block->tuning->shallow_depth ||
+            n > block->tuning->banded_tiles * TILE_COLUMNS) {
+            for (int64_t i = 0; i < m; i += TILE_ROWS) walk_across(grid, i, 0, n);
+            return;
+        }
+        // Across a few shallow tiles, beginning each run would rival the arithmetic.
+        band = block->tuning->band_tiles * TILE_ROWS;
+    }
+    for (int64_t i = 0; i < m; i += band)
+        for (int64_t j = 0; j < n; j += TILE_COLUMNS) walk_down(grid, i, MIN(i + band, m), j);
 }
 
 // With few rows, each panel of B is packed just before its only use, and never leaves L1.
@@ -82,7 +91,7 @@ static void walk_packing(const kernel_block *block, tile_grid *grid) {
     for (int64_t j = 0; j < grid->n; j += TILE_COLUMNS) {
         b.data = block->b.data + j * b.lane_stride;
         pack(SIDE_B, &b, MIN(grid->n - j, TILE_COLUMNS), block->k);
-        walk_down(grid, j);
+        walk_down(grid, 0, grid->m, j);
     }
 }
 

@@ -4,62 +4,10 @@
 #pragma once
 
 #include "chains.h"
-#include "stepped.h"
+#include "dots.h"
 
 #define GEMV_TAKES_ANY_STRIDES BLAS_TYPE
-#define DOT_COLUMNS 4
 #define AXPY_ROWS 8
-#define LANE_AFTER(i, distance) (((i) + (distance)) % LANES)
-
-INLINE sum add_lanes(vector v) {
-    if (LANES > 16) v += SHUFFLE(v, v, LANE_AFTER, 16);
-    if (LANES > 8) v += SHUFFLE(v, v, LANE_AFTER, 8);
-    if (LANES > 4) v += SHUFFLE(v, v, LANE_AFTER, 4);
-    if (LANES > 2) v += SHUFFLE(v, v, LANE_AFTER, 2);
-    return v[0] + v[1];
-}
-
-// A complex dot product keeps (re re, im im) in its first sum and (re im, im re) in its second.
-INLINE void dot_step(vector sums[][PARTS], const kernel_block *block, const char *x,
-                     const char *matrix, int64_t first, int64_t count, const int columns,
-                     const int step) {
-    const kernel_operand *b = &block->b;
-    const vector factor = load_widened(x + first * SCALAR_BYTES, count, IS_UNSIGNED(block->a));
-#pragma unroll
-    for (int j = 0; j < columns; j++) {
-        const vector v =
-            load_line(b, matrix + j * b->lane_stride, b->depth_stride, first, count, step);
-        sums[j][0] = multiply_add(sums[j][0], factor, v);
-        if (PARTS == 2)
-            sums[j][PARTS - 1] = multiply_add(sums[j][PARTS - 1], swap_parts(factor), v);
-    }
-}
-
-INLINE void dot_columns(const kernel_block *block, const char *x, const char *matrix, sum *y,
-                        const int columns, const int step) {
-    const int64_t count = block->k * PARTS;
-    vector sums[DOT_COLUMNS][PARTS] = {};
-    int64_t p = 0;
-    for (; p + LANES <= count; p += LANES)
-        dot_step(sums, block, x, matrix, p, LANES, columns, step);
-    if (p < count) dot_step(sums, block, x, matrix, p, count - p, columns, step == 1);
-#pragma unroll
-    for (int j = 0; j < columns; j++) {
-        if (PARTS == 2) sums[j][0] = conjugate(sums[j][0]);
-#pragma unroll
-        for (int part = 0; part < PARTS; part++, y++)
-            *y = add_lanes(sums[j][part]) + (block->beta != 0 ? *y : 0);
-    }
-}
-
-INLINE void all_dots(const kernel_block *block, const char *x, const char *matrix, sum *y,
-                     const int step) {
-    int64_t j = 0;
-    for (; j + DOT_COLUMNS <= block->n; j += DOT_COLUMNS)
-        dot_columns(block, x, matrix + j * block->b.lane_stride, y + j * PARTS, DOT_COLUMNS, step);
-    for (; j < block->n; j++)
-        dot_columns(block, x, matrix + j * block->b.lane_stride, y + j * PARTS, 1, step);
-}
 
 // How the sum of a few rows meets what y holds. Kept apart from a large y, small terms still count.
 typedef enum { REPLACES, CONTINUES, IS_ADDED } joining;
@@ -93,7 +41,18 @@ INLINE void axpy_rows(const kernel_block *block, const char *x, const char *matr
     for (int i = 0; i < rows * PARTS; i++)
         factors[i / PARTS][i % PARTS] =
             splat(load_widened(x + i * SCALAR_BYTES, 1, IS_UNSIGNED(block->a))[0]);
-    int64_t j = 0;
+    // Where writing y is most of the work, its stores should not cross cache lines.
+    int64_t j = step == 1 && rows < AXPY_ROWS && count > 4 * LANES
+                    ? (int64_t)(-(uintptr_t)y % VECTOR_BYTES / (PARTS * SUM_BYTES) * PARTS)
+                    : 0;
+    if (j > 0) axpy_step(factors, &b, matrix, y, 0, j, join, rows, step);
+    const int64_t lead = block->b_lead;
+    for (; step == 1 && lead && j + LANES <= count; j += LANES) {
+#pragma unroll
+        for (int p = 0; p < rows; p++)
+            prefetch_near(matrix + p * b.depth_stride + j * SCALAR_BYTES + lead);
+        axpy_step(factors, &b, matrix, y, j, LANES, join, rows, step);
+    }
     for (; j + LANES <= count; j += LANES)
         axpy_step(factors, &b, matrix, y, j, LANES, join, rows, step);
     if (j < count) axpy_step(factors, &b, matrix, y, j, count - j, join, rows, step == 1);
@@ -104,16 +63,28 @@ INLINE void all_axpys(const kernel_block *block, const char *x, const char *matr
     const int rows = step == 1 ? AXPY_ROWS : AXPY_ROWS / 2;
     int64_t p = 0;
     for (; p + rows <= block->k; p += rows) axpy_rows(block, x, matrix, y, p, rows, step);
+    if (BLAS_TYPE && step == 1) {
+        if (block->k - p >= 4) axpy_rows(block, x, matrix, y, p, 4, step), p += 4;
+        if (block->k - p == 3) return axpy_rows(block, x, matrix, y, p, 3, step);
+        if (block->k - p == 2) return axpy_rows(block, x, matrix, y, p, 2, step);
+    }
     for (; p < block->k; p++) axpy_rows(block, x, matrix, y, p, 1, step);
 }
 
 INLINE void gemv_items(const kernel_block *block, bool by_dots, const int step) {
+    // The hardware's prefetcher does not follow the short, masked loads of small items.
+    const kernel_tuning *t = block->tuning;
+    const int64_t stride = block->b.batch_stride;
+    const bool are_far = stride <= t->stack_lead_bytes && block->batch * stride > t->far_bytes;
     for (int64_t item = 0; item < block->batch; item++) {
         const char *x = block->a.data + item * block->a.batch_stride;
         const char *matrix = block->b.data + item * block->b.batch_stride;
         char *y = block->c + item * block->c_batch_stride;
+        for (int64_t at = 0; are_far && at < stride; at += CACHE_LINE)
+            prefetch_far(matrix + stride + t->stack_lead_bytes + at);
+        if (are_far) prefetch_far(x + t->stack_lead_bytes), prefetch_far(y + t->stack_lead_bytes);
         if (by_dots)
-            all_dots(block, x, matrix, (sum *)y, step);
+            all_dots(block, x, matrix, y, step);
         else
             all_axpys(block, x, matrix, y, step);
     }

@@ -20,6 +20,7 @@ INLINE void lay_out(tile_grid *grid, const kernel_block *block) {
     const kernel_operand *a = &block->a, *b = &block->b;
     const bool a_packed = a->state != OPERAND_IN_PLACE, b_packed = b->state != OPERAND_IN_PLACE;
     const int64_t far_bytes = block->tuning->far_bytes;
+    const bool is_shallow = block->k < block->tuning->shallow_depth;
     // Integer sums come to the same wherever they start.
     const bool from_c = SUM_IS_FLOAT && block->start == START_FROM_C;
     const bool a_is_far = !a_packed && a->depth_stride == ELEMENT_BYTES &&
@@ -48,8 +49,13 @@ INLINE void lay_out(tile_grid *grid, const kernel_block *block) {
         .depth = (sum)block->k,
         .a_packed = a_packed,
         .from_c = from_c,
+        .spreads = block->any_order && block->k >= block->tuning->spread_steps,
+        .c_is_urgent = from_c || is_shallow,
+        .b_ahead = block->b_lead,
         .a_ahead = a_is_far ? grid->a_down : 0,
-        .c_is_far = block->m * block->n * C_ELEMENT_BYTES > far_bytes || block->ahead[SIDE_B].lines,
+        .c_is_far = block->m * block->n * C_ELEMENT_BYTES >
+                        (is_shallow ? block->tuning->far_shallow_bytes : far_bytes) ||
+                    block->ahead[SIDE_B].lines,
     };
 }
 
@@ -88,10 +94,10 @@ static void walk_across(tile_grid *grid, int64_t i, int64_t first, int64_t end) 
     }
 }
 
-// All of A against one panel of B.
-INLINE void walk_down(tile_grid *grid, int64_t j) {
-    for (int64_t i = 0, count; i < grid->m; i += count * TILE_ROWS) {
-        count = MAX((grid->m - i) / TILE_ROWS, 1);
+// Rows [first, end) of A against one panel of B.
+INLINE void walk_down(tile_grid *grid, int64_t first, int64_t end, int64_t j) {
+    for (int64_t i = first, count; i < end; i += count * TILE_ROWS) {
+        count = MAX((end - i) / TILE_ROWS, 1);
         repeat(aim(grid, i, j), count, grid->a_down, 0, TILE_ROWS * grid->run.c_row_stride);
     }
 }

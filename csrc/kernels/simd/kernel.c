@@ -8,6 +8,7 @@
 #include "substitution.h"
 #include "swap.h"
 #include "systems.h"
+#include "terms.h"
 #include "triangle.h"
 #endif
 #define HAS_LAYERS (SUM_IS_FLOAT && SUM_BYTES >= 4 && PARTS == 1)
@@ -43,6 +44,9 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
         .mr = TILE_ROWS,
         .nr = TILE_COLUMNS,
         .kr = GROUP,
+        .lanes = VECTOR_ELEMENTS,
+        .dot_rows = DOT_ROWS,
+        .window_depth = WINDOW_DEPTH,
         .a_type = OPERAND_TYPE,
         .b_type = OPERAND_TYPE,
         .packed_a_type = packed_type,
@@ -58,12 +62,17 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
         .block = block,
         .gemv_by_rows = gemv_by_rows,
         .gemv_by_dots = gemv_by_dots,
+#if PARTS == 1
+        .tiny = tiny,
+#endif
 #if BLAS_TYPE
         .triangle = triangle,
         .factor_panel = factor_panel,
         .substitute = substitute,
         .swap_rows = swap_rows,
         .solve_systems = solve_systems,
+        .add_terms = add_terms,
+        .add_to_terms = add_to_terms,
 #endif
         .copy = copy,
         .store = store_sums,

@@ -80,12 +80,13 @@ INLINE void load_transposed(vector square[LANES], const kernel_operand *operand,
 }
 
 INLINE void pack_b_square(const kernel_operand *b, const char *from, char *to, int64_t row_bytes,
-                          int64_t lanes, int64_t depth) {
+                          int64_t lanes, int64_t depth, const int64_t most_depth) {
     vector square[LANES];
     load_transposed(square, b, SIDE_B, from, lanes, depth * PARTS);
 #pragma unroll
     for (int i = 0; i < VECTOR_ELEMENTS; i++)
-        if (i * GROUP < depth) put_b(to + i * PARTS * row_bytes, row_bytes, square[i]);
+        if (i * GROUP < most_depth && i * GROUP < depth)
+            put_b(to + i * PARTS * row_bytes, row_bytes, square[i]);
 }
 
 static void pack_b_by_columns(const kernel_operand *source, int64_t lanes, int64_t depth) {
@@ -98,9 +99,17 @@ static void pack_b_by_columns(const kernel_operand *source, int64_t lanes, int64
             const char *from = b.data + j * b.lane_stride + p * ELEMENT_BYTES;
             char *to = panel + depth_steps(p) * row_bytes + within * PARTS * SUM_BYTES;
             if (lanes - j >= VECTOR_ELEMENTS && depth - p >= square_depth)
-                pack_b_square(&b, from, to, row_bytes, VECTOR_ELEMENTS, square_depth);
+                pack_b_square(&b, from, to, row_bytes, VECTOR_ELEMENTS, square_depth, square_depth);
+            // With a bound on the depth, the compiler leaves out most of the shuffles.
+            else if (BLAS_TYPE && lanes - j >= VECTOR_ELEMENTS && depth - p <= square_depth / 4)
+                pack_b_square(&b, from, to, row_bytes, VECTOR_ELEMENTS, depth - p,
+                              square_depth / 4);
+            else if (BLAS_TYPE && lanes - j >= VECTOR_ELEMENTS && depth - p <= square_depth / 2)
+                pack_b_square(&b, from, to, row_bytes, VECTOR_ELEMENTS, depth - p,
+                              square_depth / 2);
             else
-                pack_b_square(&b, from, to, row_bytes, lanes - j, MIN(depth - p, square_depth));
+                pack_b_square(&b, from, to, row_bytes, lanes - j, MIN(depth - p, square_depth),
+                              square_depth);
         }
     }
 }

@@ -23,7 +23,7 @@ static void walk_by_columns(const kernel_block *block, tile_grid *grid, int64_t 
             const kernel_ahead c = item_ahead(block, grid->c, block->c_batch_stride);
             for (int64_t at = 0; at < c.bytes; at += CACHE_LINE) prefetch_far(c.data + at);
         }
-        for (int64_t j = 0; j < grid->n; j += TILE_COLUMNS) walk_down(grid, j);
+        for (int64_t j = 0; j < grid->n; j += TILE_COLUMNS) walk_down(grid, 0, grid->m, j);
     }
 }
 
@@ -69,7 +69,7 @@ static void walk_stack(const kernel_block *block, tile_grid *grid) {
         (block->m * block->k + (block->m + block->k) * block->n) * C_ELEMENT_BYTES;
     const kernel_tuning *t = block->tuning;
     const bool is_far = block->batch * item_bytes > t->far_stack_bytes;
-    const int64_t done = multiply_tiny(block), left = block->batch - done;
+    const int64_t done = multiply_by_windows(block), left = block->batch - done;
     skip_items(grid, block, done);
     if (item_bytes > t->small_item_bytes || (item_bytes >= t->tiny_item_bytes && !is_far))
         walk_by_columns(block, grid, left, is_far);

@@ -8,6 +8,8 @@
 #define B_IN_PLACE (!WIDENS && PARTS == 1)
 // A tile that takes one line of B a step asks for it about one trip to L2 beforehand.
 #define B_LINES_AHEAD 8
+// Only Intel's cores want that of any other tile.
+#define PREFETCHES_B (BLAS_TYPE && VECTOR_BYTES > 16)
 
 // `count` tiles of one shape, each a step further along A, B and C than the last.
 typedef struct {
@@ -21,9 +23,12 @@ typedef struct {
     sum a_offset, b_offset, depth; // for CORRECTS_OFFSETS
     bool a_packed;
     bool from_c;      // the sums start as C, and beta is then 0
+    bool spreads;     // a narrow tile may take turns between its own sums and the spare ones
     bool c_is_far;    // worth prefetching
     lookahead *ahead; // may be null
     int64_t a_ahead;  // if not 0, how far past its own rows of A a tile prefetches
+    int64_t b_ahead;  // the same for B, at each step
+    bool c_is_urgent; // so it is the next tile's C that is prefetched
 } tile_run;
 
 typedef vector tile_sums[TILE_ROWS][TILE_VECTORS];
@@ -54,8 +59,11 @@ INLINE vector a_factor(const a_cursor *a, int row, const tile_shape shape) {
 #endif
 }
 
+// A multiply-add waits for the last on its sum. So a narrow tile keeps this many sets of sums.
+INLINE int turns_of(const tile_shape shape) { return BLAS_TYPE ? TILE_VECTORS / shape.vectors : 1; }
+
 INLINE void step(tile_sums sums, const a_cursor *a, const char *b, int64_t last_bytes,
-                 const tile_shape shape) {
+                 const tile_shape shape, const int turn) {
     vector b_row[TILE_VECTORS];
 #pragma unroll
     for (int v = 0; v < shape.vectors; v++)
@@ -67,13 +75,14 @@ INLINE void step(tile_sums sums, const a_cursor *a, const char *b, int64_t last_
         const vector factor = a_factor(a, r, shape);
 #pragma unroll
         for (int v = 0; v < shape.vectors; v++) {
+            vector *to = &sums[r][turn * shape.vectors + v];
 #ifdef DOT_ADD_LANE
             if (shape.a_packed) {
-                DOT_ADD_LANE(sums[r][v], a_vector(a, r), r % LANES, b_row[v]);
+                DOT_ADD_LANE(*to, a_vector(a, r), r % LANES, b_row[v]);
                 continue;
             }
 #endif
-            sums[r][v] = dot_add(sums[r][v], factor, b_row[v]);
+            *to = dot_add(*to, factor, b_row[v]);
         }
     }
 }
@@ -89,6 +98,26 @@ INLINE void prefetch_between_steps(const tile_run *run, const a_cursor *a, const
     }
 }
 
+// Returns how far along B it has come.
+INLINE const char *take_steps(tile_sums sums, a_cursor *a, const char *b, int64_t steps,
+                              const tile_run *run, int64_t last_bytes, const tile_shape shape,
+                              const bool prefetches_b) {
+    const int64_t a_step_stride = shape.a_packed ? A_ROW_BYTES : run->a_step_stride;
+    const int64_t b_step_stride = run->b_step_stride, b_ahead = run->b_ahead;
+#pragma nounroll
+    do {
+#pragma unroll
+        for (int at = 0; prefetches_b && at < shape.vectors * VECTOR_BYTES; at += CACHE_LINE)
+            prefetch_near(b + b_ahead + at);
+        step(sums, a, b, last_bytes, shape, 0);
+        a->at += a_step_stride;
+        b += b_step_stride;
+        // Left to itself, the compiler derives each row's address from the last, in a slow chain.
+        if (!shape.a_packed) __asm__("" : "+r"(a->at));
+    } while (--steps);
+    return b;
+}
+
 INLINE void accumulate(tile_sums sums, const tile_run *run, const char *a_start, const char *b,
                        const tile_shape shape) {
     const int64_t a_step_stride = shape.a_packed ? A_ROW_BYTES : run->a_step_stride;
@@ -99,7 +128,32 @@ INLINE void accumulate(tile_sums sums, const tile_run *run, const char *a_start,
 #pragma unroll
     for (int r = 1; r < shape.rows; r++) a.rows[r] = a.rows[r - 1] + run->a_row_stride;
 
-    for (int64_t left = run->steps; left > 0;) {
+    int64_t left = run->steps;
+    const int turns = turns_of(shape), spare = (turns - 1) * shape.vectors;
+    if (turns > 1 && run->spreads) {
+#pragma unroll
+        for (int i = 0; i < shape.rows * spare; i++)
+            sums[i / spare][shape.vectors + i % spare] = splat(0);
+        while (left >= turns) {
+            int64_t rounds = (prefetches ? MIN(left, STEPS_A_BURST) : left) / turns;
+            if (prefetches) prefetch_between_steps(run, &a, shape);
+            left -= rounds * turns;
+#pragma nounroll
+            do {
+#pragma unroll
+                for (int turn = 0; turn < turns; turn++) {
+                    step(sums, &a, b, last_bytes, shape, turn);
+                    a.at += a_step_stride;
+                    b += b_step_stride;
+                    if (!shape.a_packed) __asm__("" : "+r"(a.at));
+                }
+            } while (--rounds);
+        }
+#pragma unroll
+        for (int i = 0; i < shape.rows * spare; i++)
+            sums[i / spare][i % shape.vectors] += sums[i / spare][shape.vectors + i % spare];
+    }
+    while (left > 0) {
         int64_t steps = prefetches ? MIN(left, STEPS_A_BURST) : left;
         if (prefetches) prefetch_between_steps(run, &a, shape);
         left -= steps;
@@ -111,19 +165,14 @@ INLINE void accumulate(tile_sums sums, const tile_run *run, const char *a_start,
 #pragma unroll
             for (int i = 0; i < 4; i++, a.at += A_ROW_BYTES, b += B_ROW_BYTES) {
                 if (B_ROW_BYTES == CACHE_LINE) prefetch_near(b + B_LINES_AHEAD * CACHE_LINE);
-                step(sums, &a, b, last_bytes, shape);
+                step(sums, &a, b, last_bytes, shape, 0);
             }
         }
         if (steps == 0) continue;
-#pragma nounroll
-        do {
-            step(sums, &a, b, last_bytes, shape);
-            a.at += a_step_stride;
-            b += b_step_stride;
-            // Left to itself, the compiler derives each row's address from the last, in a slow
-            // chain.
-            if (!shape.a_packed) __asm__("" : "+r"(a.at));
-        } while (--steps);
+        if (PREFETCHES_B && run->b_ahead)
+            b = take_steps(sums, &a, b, steps, run, last_bytes, shape, true);
+        else
+            b = take_steps(sums, &a, b, steps, run, last_bytes, shape, false);
     }
 }
 
@@ -181,9 +230,8 @@ FOR_EACH_SHAPE void run_shape(const tile_run *restrict run, const tile_shape sha
     char *c = run->c;
     for (int64_t count = run->count; count > 0; count--) {
         tile_sums sums;
-        // Sums that start as C need it at once, so it is the next tile's that is fetched.
         if (run->c_is_far)
-            prefetch_tile(run->from_c ? c + run->c_next : c, run->c_row_stride, shape);
+            prefetch_tile(run->c_is_urgent ? c + run->c_next : c, run->c_row_stride, shape);
         if (SUM_IS_FLOAT && run->from_c)
             start_sums(sums, run, a, b, c, last_bytes, shape, true);
         else

@@ -46,6 +46,7 @@
 
 #define SAME(i, x) (x)
 #define ALTERNATE(i, odd) ((i) % 2 ? (odd) : 0)
+#define LANE_AFTER(i, distance) (((i) + (distance)) % LANES)
 #define NEIGHBOUR(i, _) ((i) ^ 1)
 #define ODD_FROM_SECOND(i, _) ((i) + ALTERNATE(i, LANES))
 #define EVERY_OTHER(i, first) (2 * (i) + (first))
@@ -78,6 +79,14 @@ INLINE vector broadcast(const char *word) {
     return splat(x);
 }
 
+INLINE sum add_lanes(vector v) {
+    if (LANES > 16) v += SHUFFLE(v, v, LANE_AFTER, 16);
+    if (LANES > 8) v += SHUFFLE(v, v, LANE_AFTER, 8);
+    if (LANES > 4) v += SHUFFLE(v, v, LANE_AFTER, 4);
+    if (LANES > 2) v += SHUFFLE(v, v, LANE_AFTER, 2);
+    return v[0] + v[1];
+}
+
 INLINE vector swap_parts(vector v) { return SHUFFLE(v, v, NEIGHBOUR, 0); }
 INLINE vector conjugate(vector v) { return SHUFFLE(v, -v, ODD_FROM_SECOND, 0); }
 INLINE vector times_i(vector v) { return swap_parts(conjugate(v)); }
@@ -88,9 +97,8 @@ INLINE vector multiply_add_element(vector sums, vector v, vector real, vector im
     return PARTS == 2 ? multiply_add(sums, imaginary, times_i(v)) : sums;
 }
 
-// Transposes a square whose entries are `width` words each: log2(size) rounds of interleaving.
-INLINE void transpose(vector rows[LANES], const int width) {
-    const int size = LANES / width;
+// Takes an entry of `width` words from each of `size` vectors in turn, in log2(size) rounds.
+INLINE void interleave(vector rows[], const int size, const int width) {
 #pragma unroll
     for (int round = 1; round < size; round *= 2) {
         vector zipped[LANES];
@@ -104,6 +112,11 @@ INLINE void transpose(vector rows[LANES], const int width) {
 #pragma unroll
         for (int i = 0; i < size; i++) rows[i] = zipped[i];
     }
+}
+
+// Of a square whose entries are `width` words each.
+INLINE void transpose(vector rows[LANES], const int width) {
+    interleave(rows, LANES / width, width);
 }
 
 // Asks for a line without waiting for it: into L1, or only as far as L2.

@@ -1,0 +1,164 @@
+// Dot products of a few rows of A with the columns of B. The lanes of a vector run along k, so none
+// is idle however narrow the result. `step` is as in gemv.h.
+#pragma once
+
+#include "stepped.h"
+
+#define DOT_COLUMNS 4
+// As many sums as a tile has.
+#define DOT_ROWS (BLAS_TYPE ? TILE_ROWS * TILE_VECTORS / (DOT_COLUMNS * PARTS) : 1)
+
+// Leaves the totals of `count` vectors side by side, from the first lane of the first on. Each is
+// added up in the same order, wherever it stands.
+INLINE void add_up_lanes(vector sums[], const int count) {
+#pragma unroll
+    for (int width = 1; width < LANES; width *= 2) {
+        const int left = CEIL_DIV(count, width);
+#pragma unroll
+        for (int i = 0; i < count; i += 2) {
+            if (i >= left) continue;
+            const vector a = sums[i], b = sums[MIN(i + 1, left - 1)];
+            sums[i / 2] = SHUFFLE(a, b, EVERY_OTHER, 0) + SHUFFLE(a, b, EVERY_OTHER, 1);
+        }
+    }
+}
+
+typedef struct {
+    int rows, columns, step;
+} dots_shape;
+
+typedef struct {
+    const char *rows[DOT_ROWS], *columns[DOT_COLUMNS];
+} dots_lines;
+
+// A complex dot product keeps (re re, im im) in its first sum and (re im, im re) in its second.
+INLINE void dot_step(vector sums[], const kernel_block *block, const dots_lines *lines,
+                     int64_t first, int64_t count, const dots_shape shape) {
+    vector factors[DOT_ROWS];
+#pragma unroll
+    for (int r = 0; r < shape.rows; r++)
+        factors[r] =
+            load_widened(lines->rows[r] + first * SCALAR_BYTES, count, IS_UNSIGNED(block->a));
+#pragma unroll
+    for (int j = 0; j < shape.columns; j++) {
+        const vector v = load_line(&block->b, lines->columns[j], block->b.depth_stride, first,
+                                   count, shape.step);
+#pragma unroll
+        for (int r = 0; r < shape.rows; r++) {
+            vector *to = &sums[(r * shape.columns + j) * PARTS];
+            to[0] = multiply_add(to[0], factors[r], v);
+            if (PARTS == 2) to[1] = multiply_add(to[1], swap_parts(factors[r]), v);
+        }
+    }
+}
+
+// Past the last of `columns`, that one is read again. If `ahead` is not 0, the tile prefetches from
+// that far beyond each column, and `pace` bytes further at each cache line.
+INLINE void dot_tile(const kernel_block *block, const char *a, const char *b, char *c,
+                     int64_t columns, int64_t ahead, int64_t pace, const dots_shape shape) {
+    const int64_t count = block->k * PARTS;
+    const int outputs = shape.rows * shape.columns * PARTS;
+    dots_lines lines;
+#pragma unroll
+    for (int r = 0; r < shape.rows; r++) lines.rows[r] = a + r * block->a.lane_stride;
+#pragma unroll
+    for (int j = 0; j < shape.columns; j++)
+        lines.columns[j] = b + MIN(j, columns - 1) * block->b.lane_stride;
+
+    vector sums[DOT_ROWS * DOT_COLUMNS * PARTS] = {};
+    int64_t p = 0;
+    // One sum would wait for itself at every step, so a lone dot product takes turns between
+    // several.
+    if (shape.columns == 1 && block->m == 1 && count >= 2 * DOT_COLUMNS * LANES) {
+#pragma nounroll
+        for (; p + DOT_COLUMNS * LANES <= count; p += DOT_COLUMNS * LANES) {
+#pragma unroll
+            for (int i = 0; i < DOT_COLUMNS; i++)
+                dot_step(sums + i * PARTS, block, &lines, p + i * LANES, LANES, shape);
+        }
+#pragma unroll
+        for (int i = PARTS; i < DOT_COLUMNS * PARTS; i++) sums[i % PARTS] += sums[i];
+    }
+#pragma nounroll
+    for (; p + LANES <= count; p += LANES) {
+        if (shape.step == 1 && ahead && p * SCALAR_BYTES % CACHE_LINE == 0) {
+#pragma unroll
+            for (int j = 0; j < shape.columns; j++) prefetch_near(lines.columns[j] + ahead);
+            ahead += pace;
+        }
+        dot_step(sums, block, &lines, p, LANES, shape);
+    }
+    if (p < count)
+        dot_step(sums, block, &lines, p, count - p,
+                 (dots_shape){shape.rows, shape.columns, shape.step == 1});
+#pragma unroll
+    for (int i = 0; PARTS == 2 && i < outputs; i += 2) sums[i] = conjugate(sums[i]);
+    add_up_lanes(sums, outputs);
+
+    sum totals[ROUND_UP(DOT_ROWS * DOT_COLUMNS * PARTS, LANES)];
+#pragma unroll
+    for (int i = 0; i < outputs; i += LANES) store((char *)&totals[i], sums[i / LANES]);
+    const int width = shape.columns * PARTS;
+    const bool adds = block->beta != 0;
+#pragma unroll
+    for (int r = 0; r < shape.rows; r++, c += block->c_stride) {
+        const sum *from = &totals[r * width];
+        if (columns == shape.columns && !adds) {
+            __builtin_memcpy(c, from, width * SUM_BYTES);
+            continue;
+        }
+#pragma unroll
+        for (int j = 0; j < width; j++)
+            if (j < columns * PARTS) ((sum *)c)[j] = adds ? from[j] + ((sum *)c)[j] : from[j];
+    }
+}
+
+// A few columns stay in L1 while all the rows pass over them, in groups of even size.
+INLINE void all_dots(const kernel_block *block, const char *a, const char *b, char *c,
+                     const int step) {
+    const int64_t m = block->m, n = block->n, across = block->b.lane_stride;
+    const int64_t groups = CEIL_DIV(m, DOT_ROWS), group = groups == 1 ? m : CEIL_DIV(m, groups);
+    const int64_t line_bytes = block->k * ELEMENT_BYTES;
+    const bool is_far = block->batch * n * line_bytes >
+                        (m == 1 ? block->tuning->lone_row_far_bytes : block->tuning->far_bytes);
+    const int64_t lead = block->tuning->dots_lead_bytes;
+    const int64_t ahead =
+        is_far ? CEIL_DIV(lead, DOT_COLUMNS * line_bytes) * DOT_COLUMNS * across : 0;
+    // Each group fetches its share of later columns.
+    const int64_t pace = is_far ? CEIL_DIV(CACHE_LINE, groups) : 0,
+                  share = line_bytes / CACHE_LINE * pace;
+    int64_t j = 0;
+    // With one row and a short k, choosing a shape for each tile would rival the arithmetic.
+    if (m == 1 && step == 1) {
+        const kernel_block own = *block;
+        for (; j + DOT_COLUMNS <= n; j += DOT_COLUMNS)
+            dot_tile(&own, a, b + j * across, c + j * PARTS * SUM_BYTES, DOT_COLUMNS, ahead, pace,
+                     (dots_shape){1, DOT_COLUMNS, 1});
+    }
+    for (; j < n; j += DOT_COLUMNS) {
+        const int64_t columns = MIN(n - j, DOT_COLUMNS);
+        for (int64_t i = 0, own = ahead; i < m; i += group, own += share) {
+            const char *rows = a + i * block->a.lane_stride;
+            char *to = c + i * block->c_stride + j * PARTS * SUM_BYTES;
+            const int64_t height = MIN(m - i, group);
+#define DOT_TILE(high, wide)                                                                       \
+    dot_tile(block, rows, b + j * across, to, columns, own, pace,                                  \
+             (dots_shape){MIN(high, DOT_ROWS), wide, step})
+            if (step != 1 || DOT_ROWS == 1 || height == 1) {
+                if (columns == 1)
+                    DOT_TILE(1, 1);
+                else
+                    DOT_TILE(1, DOT_COLUMNS);
+            } else if (DOT_ROWS > 2 && height == 2)
+                DOT_TILE(2, DOT_COLUMNS);
+            else if (DOT_ROWS > 3 && height == 3)
+                DOT_TILE(3, DOT_COLUMNS);
+            else if (DOT_ROWS > 4 && height == 4)
+                DOT_TILE(4, DOT_COLUMNS);
+            else if (DOT_ROWS > 5 && height == 5)
+                DOT_TILE(5, DOT_COLUMNS);
+            else
+                DOT_TILE(DOT_ROWS, DOT_COLUMNS);
+        }
+    }
+}

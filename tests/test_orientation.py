@@ -1,0 +1,44 @@
+"""Narrow products, which the planner may turn any way round."""
+
+import numpy as np
+import pytest
+from support import KERNEL_DTYPES, Placed, assert_equal, exact, normal, whole_numbers
+
+import pysme
+
+
+def narrow_products(rng, count):
+    """Two sides are short, or one is and the product is a stack of tiny ones."""
+    for _ in range(count):
+        sides = [rng.integers(1, 10), rng.integers(1, rng.choice([5, 40])), rng.integers(1, 1500)]
+        m, n, k = rng.permutation(sides)
+        stack = ()
+        if rng.random() < 0.25:
+            stack, (m, n, k) = (rng.integers(2, 300),), rng.integers(1, rng.choice([5, 18]), 3)
+        layouts = rng.choice(["C", "F", "padded", "stepped"], 3, p=[0.45, 0.35, 0.1, 0.1])
+        yield [(*stack, *x) for x in ((m, k), (k, n), (m, n))], layouts
+
+
+@pytest.mark.brief
+def test_they_are_exact_and_contained(backend, blocks, rng, cases):
+    for shapes, layouts in narrow_products(rng, 2 * cases):
+        dtype = KERNEL_DTYPES[
+            rng.integers(rng.choice([2, len(KERNEL_DTYPES)])) % len(KERNEL_DTYPES)
+        ]
+        a, b = (whole_numbers(rng, x, dtype) for x in shapes[:2])
+        expected = exact(a, b)
+        left, right, out = map(Placed, (a, b, np.ones_like(expected)), layouts)
+        pysme.matmul(left.array, right.array, out.array)
+        assert_equal(out.array, expected, f"{dtype} {shapes} {layouts}")
+        assert out.gaps_are_untouched()
+
+
+def test_threads_and_alignment_change_no_bit(backend, blocks, rng, cases):
+    for shapes, layouts in narrow_products(rng, cases):
+        values, results = [normal(rng, x, np.float32) for x in shapes], set()
+        for threads in (1, 2, 5):
+            a, b, out = (
+                Placed(x, y, threads > 1).array for x, y in zip(values, layouts, strict=True)
+            )
+            results.add(pysme.matmul(a, b, out, threads=threads).tobytes())
+        assert len(results) == 1, f"{shapes} {layouts}"
