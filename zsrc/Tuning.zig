@@ -325,7 +325,7 @@ leaf_bytes: i64,
 unit_leaf_bytes: i64,
 /// Entering a unit is worth more than one strip of right-hand sides.
 unit_leaf_tiles: i64 = 4,
-/// The steps on the diagonal make a leaf cost as much as one with this many more rows.
+/// In a solve, or on a unit, the steps on the diagonal cost as much as this many more rows.
 leaf_overhead_rows: i64 = 128,
 /// Up to this many right-hand sides would leave most of a tile empty. They are solved by plain
 /// substitution instead, in triangles of up to this order.

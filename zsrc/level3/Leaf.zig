@@ -72,7 +72,7 @@ fn init(call: *Call, p: *const Problem, rows: Range, solve: bool) Leaf {
     const order = rows.len();
     std.debug.assert(order >= 1 and order <= largestOrder(p));
     const width = if (d.on_matrix_unit) t.unit_leaf_tiles * d.nr else d.nr;
-    const work = real(order * (order + t.leaf_overhead_rows)) * real(p.n) * sharing.weight(d) / 2;
+    const work = real(order * (order + if (solve or d.on_matrix_unit) t.leaf_overhead_rows else 0)) * real(p.n) * sharing.weight(d) / 2;
     var crew: Schedule.Crew = .{ .threads = call.ceiling, .on_unit = d.on_matrix_unit, .tuning = t };
     if (crew.workersFor(work) > 1) crew.threads = call.threadsFor(p.kernel, crew.findsBrief(work));
     var triangle = p.a.at(rows.start, rows.start);
