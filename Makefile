@@ -22,7 +22,7 @@ export ZIG_DEBUG_CMD = 1
 .PHONY: programs emulator bench profile format new-venv
 
 run: .venv/built
-	$(BIN)/python -m pysme bench --threads 1 10
+	$(BIN)/python -m pysme bench --group tour --threads 1 10
 
 BACKENDS ?= portable
 TYPES ?= f32

@@ -26,6 +26,16 @@ from pysme._matmul import matmul
 from pysme._packed import PackedMatrix, pack
 from pysme._patch import patch_numpy, unpatch_numpy
 
+
+def load_ipython_extension(shell: object) -> None:
+    """``%load_ext pysme`` patches NumPy and SciPy, until ``%unload_ext pysme``."""
+    patch_numpy()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    unpatch_numpy()
+
+
 __version__ = _version()
 __all__ = [
     "Explanation",

@@ -70,10 +70,10 @@ def explain(
     >>> import numpy as np
     >>> explain(np.ones((300, 300)), np.ones(300)).route
     'gemv'
-    >>> print(explain([[True]], [[True]]))
+    >>> print(explain(np.ones(1, object), [1]))
     backend  numpy
     route    numpy
-    reason   no kernel for bool @ bool
+    reason   no kernel for object @ int64
     """
     request = Request(a, b, out, dtype, threads, accumulate, reproducible, keywords, algorithm)
     if request.why_numpy:

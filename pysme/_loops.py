@@ -4,7 +4,7 @@ import functools
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 DType: TypeAlias = np.dtype[Any]
 #: The dtypes in which a kernel takes a and b, and gives the result.
@@ -13,9 +13,17 @@ Loop: TypeAlias = tuple[DType, DType, DType]
 #: In the order of ``pysme_type``.
 TYPE_NAMES = (
     *("float32", "float64", "complex64", "complex128", "float16", "bfloat16"),
-    *("int8", "uint8", "int16", "int32", "int64"),
+    *("int8", "uint8", "int16", "int32", "int64", "bool"),
 )
-_NUMBERS_WITH_KERNELS = frozenset(np.dtype(char).num for char in "efdFDbBhHiIlLqQ")
+#: A real operand that is this thin, and this many times smaller than the complex one or the result,
+#: is sooner converted than those are taken apart.
+_SLIGHT_SIDE, _SLIGHT_RATIO = 64, 8
+_NUMBERS_WITH_KERNELS = frozenset(np.dtype(char).num for char in "?efdFDbBhHiIlLqQ")
+
+
+def type_code(dtype: DType) -> int:
+    """Wider unsigned integers share the code of the signed ones."""
+    return TYPE_NAMES.index(dtype.name if dtype.name in TYPE_NAMES else dtype.name[1:])
 
 
 def _is_bfloat16(dtype: DType) -> bool:
@@ -26,8 +34,12 @@ def _is_half(dtype: DType) -> bool:
     return dtype.type is np.float16 or _is_bfloat16(dtype)
 
 
+def is_numpy_kernel_type(dtype: DType) -> bool:
+    return dtype.num in _NUMBERS_WITH_KERNELS
+
+
 def has_kernel(dtype: DType) -> bool:
-    return dtype.num in _NUMBERS_WITH_KERNELS or _is_bfloat16(dtype)
+    return is_numpy_kernel_type(dtype) or _is_bfloat16(dtype)
 
 
 def is_real_float(dtype: DType) -> bool:
@@ -71,9 +83,30 @@ def for_signature(
     return a, b, result
 
 
+def keeping_real(loop: Loop, a: NDArray[Any], b: NDArray[Any]) -> Loop:
+    """A real operand stays real beside a complex one, whose parts it then meets one by one."""
+    result, is_left_real = loop[2], a.dtype.kind != "c"
+    if (
+        result.kind != "c"
+        or is_left_real == (b.dtype.kind != "c")
+        or not a.size * b.size * a.ndim * b.ndim
+    ):
+        return loop
+    k = a.shape[-1]
+    real_lanes, complex_lanes = (x.size // k for x in ((a, b) if is_left_real else (b, a)))
+    # The parts of a row-major b are simply more columns. Any others must be taken apart.
+    are_columns = is_left_real and b.strides[-1] == b.itemsize
+    is_slight = min(k, real_lanes) < min(_SLIGHT_SIDE, complex_lanes // _SLIGHT_RATIO)
+    if is_slight and not are_columns:
+        return loop
+    real = np.dtype(result.char.lower())
+    return (real, result, result) if is_left_real else (result, real, result)
+
+
 def is_widened(loop: Loop) -> bool:
     """Whether the library widens an operand, a block at a time, for the result's own kernel."""
-    return not _takes_unconverted(*loop) and any(x.num != loop[2].num for x in loop)
+    is_mixed = loop[2].kind != "c" and any(x.num != loop[2].num for x in loop)
+    return is_mixed and not _takes_unconverted(*loop)
 
 
 # Typed, because dtypes that are equal may still differ: long and long long, and on a Mac, float64

@@ -14,8 +14,8 @@ from pysme._request import Prepacked
 
 def _plain(matrix: NDArray[Any], dtype: DTypeLike | None) -> NDArray[Any]:
     wanted = _loops.native(matrix.dtype if dtype is None else np.dtype(dtype))
-    if not _loops.has_kernel(wanted):
-        raise TypeError(f"pysme has no kernel for {wanted}, so it cannot be packed")
+    if not _loops.has_kernel(wanted) or wanted.kind == "b":
+        raise TypeError(f"pysme has no kernel for a packed {wanted} matrix")
     _loops.check_cast("b", matrix.dtype, wanted, "same_kind")
     return converted(matrix, wanted)
 

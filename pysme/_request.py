@@ -108,7 +108,7 @@ class Request:
             return
         self._loop = loop
         self._f16_sums = _loops.allows_f16_sums(
-            accumulate, loop[2 if _loops.is_widened(loop) else 0], loop[2]
+            accumulate, loop[2 if _loops.is_widened(loop) or loop[2].kind == "c" else 0], loop[2]
         )
         if (
             self._packed is not None
@@ -164,6 +164,9 @@ class Request:
                 )
             # An equal dtype needs no conversion, and a stand-in must not get one.
             return loop[0], own, loop[2]
+        # Reproducible mode defines the terms of a complex product, zeros among them.
+        if loop is not None and not self.reproducible:
+            loop = _loops.keeping_real(loop, self._a, self._b)
         if loop is not None and self._b.ndim > 2 and _loops.is_widened(loop):
             items = (math.prod(x.shape[-2:]) for x in (self._a, self._b))
             return loop if max(items) >= _LEAST_WIDENED_ITEM else (loop[2],) * 3

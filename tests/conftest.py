@@ -25,7 +25,7 @@ EXTENSIONS = {
 
 # These import packages that only the host has.
 collect_ignore = ["test_machine_code.py", "test_macos.py", "test_profiler.py", "test_dask.py"]
-collect_ignore += ["test_weight_formats.py"]
+collect_ignore += ["test_weight_formats.py", "test_patch_suites.py"]
 collect_ignore *= EMULATED
 
 

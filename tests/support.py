@@ -104,6 +104,13 @@ def run_python(code, *, check=True, **variables):
     return done
 
 
+def is_taken(work):
+    """Whether any of it reaches pysme."""
+    calls = _core.calls()
+    work()
+    return _core.calls() > calls
+
+
 def whole_numbers(rng, shape, dtype):
     """Integers take their whole range. Floats take values whose sums of products are exact."""
     dtype = np.dtype(dtype)

@@ -123,7 +123,7 @@ def test_bench_refuses_a_wrong_result(dtype):
     [
         "",
         "bench --shape 3x4",
-        "bench --dtype bool",
+        "bench --dtype longdouble",
         "bench --dtype nonsense",
         "bench --threads 0",
         "bench --random 0",

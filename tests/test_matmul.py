@@ -304,7 +304,7 @@ def test_work_reaches_the_kernel_that_explain_names(backend, dtype):
     assert plan.kernel.startswith(plan.backend) and plan.kernel in str(plan)
 
 
-@pytest.mark.parametrize("dtype", [bool, np.longdouble, np.clongdouble, object])
+@pytest.mark.parametrize("dtype", [np.longdouble, np.clongdouble, object])
 def test_explain_admits_what_numpy_does(dtype):
     a = np.ones((3, 3), dtype)
     assert pysme.explain(a, a).backend == "numpy"

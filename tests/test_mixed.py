@@ -1,11 +1,12 @@
 """Plain operands that are narrower than the result, and are widened a block at a time."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
 import pytest
 from routes import ROUTES
-from support import Placed, assert_equal, bfloat16, exact, normal, whole_numbers
+from support import LAYOUTS, Placed, assert_equal, bfloat16, exact, normal, whole_numbers
 
 import pysme
 
@@ -60,3 +61,26 @@ def test_explain_names_what_is_copied_whole():
     assert "copies   all of b and out" in str(pysme.explain(a, a.astype(">f4"), a))
     tiny = np.ones((100, 3, 3), F32)
     assert pysme.explain(tiny, tiny.astype(np.float16)).copies == ("b",)
+
+
+@pytest.mark.brief
+@pytest.mark.parametrize("dtype", "FD")
+def test_a_real_operand_stays_real_beside_a_complex_one(backend, blocks, rng, dtype):
+    shapes = [
+        ((83, 70), (70, 131)),
+        ((90, 70), (70,)),
+        ((2, 1, 9, 20), (3, 20, 7)),
+        ((70,), (70, 90)),
+    ]
+    for (a_shape, b_shape), types in itertools.product(
+        shapes, [(dtype.lower(), dtype), (dtype, dtype.lower())]
+    ):
+        a, b = whole_numbers(rng, a_shape, types[0]), whole_numbers(rng, b_shape, types[1])
+        expected = exact(a, b)
+        left, right, out = (Placed(x, rng.choice(LAYOUTS)) for x in (a, b, expected * 0))
+        assert_equal(pysme.matmul(left.array, right.array, out.array), expected)
+        assert_equal(pysme.matmul(a, b), expected)
+        assert out.gaps_are_untouched()
+        plan = pysme.explain(a, b)
+        is_real_a_vector = (a if types[0].islower() else b).ndim == 1
+        assert is_real_a_vector or (plan.copies == () and np.dtype(plan.accumulate).kind == "f")

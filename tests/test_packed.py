@@ -133,7 +133,7 @@ def test_a_signature_is_kept():
             "axes",
         ),
         (lambda p: pysme.pack(np.ones(3)), ValueError, "takes a matrix"),
-        (lambda p: pysme.pack(np.ones((3, 3), bool)), TypeError, "no kernel for bool"),
+        (lambda p: pysme.pack(np.ones((3, 3), object)), TypeError, "no kernel for"),
         (lambda p: pysme.pack(np.ones((3, 3)), dtype=np.int8), TypeError, "Cannot cast"),
         (lambda p: pysme.pack(np.broadcast_to(0.0, (2**25, 2**25))), MemoryError, "memory"),
     ],

@@ -1,29 +1,21 @@
-import subprocess
+"""The patch as a whole, and its floating-point errors."""
+
+import multiprocessing
+import os
 import sys
+import types
 
 import numpy as np
 import pytest
 from routes import ROUTES, operands
-from support import assert_equal, run_python, small_blocks, whole_numbers
+from support import is_taken, run_python, small_blocks
 
 import pysme
-from pysme import _core
+from pysme._patch import doors, products
 
 
-def reaches_pysme(dtype=np.float32):
-    calls = _core.calls()
-    np.ones((3, 3), dtype) @ np.ones((3, 3), dtype)
-    return _core.calls() > calls
-
-
-@pytest.mark.parametrize("dtype", list("efdFDbBhHiIlLqQ"))
-def test_each_dtype_with_a_kernel_is_routed(rng, dtype):
-    a, b = whole_numbers(rng, (2, 30, 41), dtype), whole_numbers(rng, (41, 35), dtype)
-    expected = a @ b
-    with pysme.patch_numpy():
-        assert reaches_pysme(dtype) and not reaches_pysme(bool)
-        assert_equal(a @ b, expected)
-    assert not reaches_pysme(dtype)
+def reaches_pysme():
+    return is_taken(lambda: np.ones((3, 3), "f") @ np.ones((3, 3), "f"))
 
 
 def test_patches_nest_and_unwind():
@@ -82,12 +74,12 @@ def test_a_fork_while_another_thread_is_patching():
         import os, signal, threading, warnings, pysme
         from pysme import _core
         warnings.simplefilter("ignore")
-        inside, forking, set_patched = threading.Event(), threading.Event(), _core.set_patched
+        inside, forking, set_loops = threading.Event(), threading.Event(), _core.set_loops
         def slowly(*arguments):
             inside.set()
             forking.wait()
-            set_patched(*arguments)
-        _core.set_patched = slowly
+            set_loops(*arguments)
+        _core.set_loops = slowly
         # Handlers run last first, so the other thread is still inside when the fork begins.
         os.register_at_fork(before=forking.set)
         threading.Thread(target=pysme.patch_numpy).start()
@@ -100,61 +92,60 @@ def test_a_fork_while_another_thread_is_patching():
     """)
 
 
-@pytest.mark.slow
-def test_numpys_own_tests_pass_while_patched(tmp_path):
-    (tmp_path / "pytest.ini").touch()
-    done = run_python(f"""
-        import pytest, pysme
-        pysme.patch_numpy()
-        options = ["-q", "-c", "{tmp_path}/pytest.ini", "-p", "no:cacheprovider", "-k", "matmul"]
-        assert pytest.main([*options, "--pyargs", "numpy._core.tests.test_multiarray"]) == 0
-        assert pysme._core.calls() > 1000, pysme._core.calls()
-    """)
-    assert int(done.stdout.split(" passed")[0].split()[-1]) > 100
+def test_unpatching_restores_everything():
+    def state():
+        names = np.linalg._linalg._umath_linalg, np._core.einsumfunc.c_einsum
+        settings = multiprocessing.current_process()._config
+        return names, list(sys.meta_path), dict(os.environ), list(settings)
+
+    before, a = state(), np.ones((100, 100))
+    with pysme.patch_numpy():
+        assert state() != before and is_taken(lambda: a.dot(a))
+    assert state() == before and not is_taken(lambda: (a.dot(a), np.dot(a, a), np.inner(a, a)))
 
 
-def test_run_patches_an_unmodified_script(tmp_path):
-    (tmp_path / "sibling.py").write_text("import numpy as np\nproduct = np.eye(2) @ np.eye(2)")
-    script = "import sys, sibling, pysme\n"
-    script += "print(__name__, sys.argv[1:], pysme._core.calls())\nsys.exit(3)"
-    (tmp_path / "script.py").write_text(script)
-    command = [sys.executable, "-m", "pysme", "run", tmp_path / "script.py", "--help", "x"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (3, "__main__ ['--help', 'x'] 1\n")
-
-
-INTROSPECTION = """
-import atexit, os, pickle, sys
-import sibling
-class Own: pass
-atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Own())))))
-os.chdir("/")
-print(sys.argv, sys.path[0], __file__, os.path.exists(__file__), __name__, __package__)
-print(type(__loader__), __spec__ and __spec__.name, sys.modules["__main__"].Own is Own)
-def fail(): raise KeyError(sibling.__file__)
-fail()
-"""
+def test_a_door_that_is_not_as_expected_stays_shut(monkeypatch):
+    monkeypatch.setattr(doors, "left_alone", notes := {})
+    monkeypatch.setattr(products, "left_alone", notes)
+    monkeypatch.setattr(
+        products, "_NATIVE", types.SimpleNamespace(dot=len, vecdot=np.add, matmul=np.matmul)
+    )
+    a = np.ones((100, 100))
+    with pysme.patch_numpy():
+        assert is_taken(lambda: a @ a) and not is_taken(lambda: (np.dot(a, a), np.vecdot(a, a)))
+    assert {"numpy.dot", "numpy.inner", "numpy.vecdot"} <= set(
+        notes
+    ) and "numpy.matmul" not in notes
+    with doors.redirecting("nothing", 0, {}):
+        assert "nothing" in notes
 
 
 @pytest.mark.host
-@pytest.mark.parametrize(
-    "words",
-    ["real/s.py", "link.py", "real/s.py -- -x --help", "./real/s.py --", "real", "broken.py"],
-)
-def test_run_is_python(tmp_path, words):
-    (tmp_path / "real").mkdir()
-    for name, text in {"s": INTROSPECTION, "__main__": INTROSPECTION, "sibling": ""}.items():
-        (tmp_path / f"real/{name}.py").write_text(text)
-    (tmp_path / "link.py").symlink_to("real/s.py")
-    (tmp_path / "broken.py").write_text("1 +")
+def test_openblas_is_told_to_spin_briefly():
+    done = run_python("""
+        import ctypes, numpy as np, pysme
+        library = ctypes.CDLL(np._core._multiarray_umath.__file__)
+        if read := getattr(library, "openblas_thread_timeout", None):
+            before, a = read(), np.eye(300)
+            with pysme.patch_numpy():
+                assert read() == 18 != before and np.linalg.eigh(a)[0].sum() == 300
+            assert read() == before and np.linalg.eigh(a)[0].sum() == 300
+            print("checked")
+    """)
+    if not done.stdout:
+        pytest.skip("NumPy has another BLAS here")
 
-    def outcome(*before):
-        command = [sys.executable, *before, *words.split()]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        return (
-            done.returncode,
-            done.stdout,
-            [x for x in done.stderr.splitlines() if "runpy" not in x],
-        )
 
-    assert outcome("-m", "pysme", "run") == outcome()
+@pytest.mark.host
+def test_ipython_loads_it_as_an_extension(tmp_path):
+    run_python(
+        """
+        import numpy as np, pysme
+        from IPython import InteractiveShell
+        shell, a = InteractiveShell(), np.eye(3)
+        for magic, calls in (("load_ext", 1), ("unload_ext", 1)):
+            shell.run_line_magic(magic, "pysme")
+            assert a.dot(a)[0, 0] == 1 and pysme._core.calls() == calls
+    """,
+        IPYTHONDIR=str(tmp_path),
+    )

@@ -66,6 +66,8 @@ direct_side: i64,
 unit_direct_side: i64 = 128,
 /// Up to this, one tile is sooner done than a gemv has been set up.
 gemv_least_macs: i64 = 64,
+/// A stack of dot products sets up only once, and from this depth fills enough of a vector.
+stacked_dots_depth: i64 = 6,
 /// Up to this many rows or columns, packing the large operand would cost more than it repays.
 thin_side: i64 = 32,
 /// A column-major B this wide and deep is better read in place, as the A of the transposed product,
@@ -198,6 +200,8 @@ prefetched_b_depth_percent: i64,
 thin_b_depth_percent: i64 = 50,
 /// Few rows gain nothing from a block deeper than this, and a shorter sum rounds better.
 few_rows_depth: i64 = 1024,
+/// A product of bools looks this often at whether all of a patch is true, and so finished.
+truth_depth: i64 = 256,
 /// A panel of A stays in L1 while B streams past it.
 a_panel_bytes: i64,
 /// A packed block of A need only be in the last level, which many cores share.

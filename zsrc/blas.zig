@@ -4,8 +4,10 @@ const lapack = @import("blas/lapack.zig");
 const routines = @import("blas/routines.zig");
 const symbols = @import("blas/symbols.zig");
 
+pub const reports_errors = true;
+
 comptime {
-    for (.{ .{ "s", f32, .f32 }, .{ "d", f64, .f64 }, .{ "c", [2]f32, .c64 }, .{ "z", [2]f64, .c128 } }) |entry| {
+    for (symbols.types) |entry| {
         const prefix, const T, const element = entry;
         for (lapack.names) |name| {
             for (.{ .{ c_int, "_" }, .{ c_int, "$NEWLAPACK" }, .{ i64, "$NEWLAPACK$ILP64" } }) |form| {

@@ -126,6 +126,7 @@ pub const Store = extern struct {
     to_bytes: i64,
     alpha: matrix.Factor,
     beta: matrix.Factor,
+    as_truth: bool = false,
 };
 
 pub const Term = extern struct { data: usize = 0, factor: matrix.Factor, is_unwritten: bool = false };

@@ -12,14 +12,15 @@ pub const Type = enum(u8) {
     i16,
     i32,
     i64,
+    bool,
 
     // Tables in the order above, because the compiler would make branches of a switch.
     pub inline fn bytes(t: Type) i64 {
-        return ([_]u8{ 4, 8, 8, 16, 2, 2, 1, 1, 2, 4, 8 })[@backingInt(t)];
+        return ([_]u8{ 4, 8, 8, 16, 2, 2, 1, 1, 2, 4, 8, 1 })[@backingInt(t)];
     }
 
     pub inline fn scalarBytes(t: Type) i64 {
-        return ([_]u8{ 4, 8, 4, 8, 2, 2, 1, 1, 2, 4, 8 })[@backingInt(t)];
+        return ([_]u8{ 4, 8, 4, 8, 2, 2, 1, 1, 2, 4, 8, 1 })[@backingInt(t)];
     }
 
     pub fn isComplex(t: Type) bool {

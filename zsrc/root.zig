@@ -8,6 +8,7 @@ pub const matrix = @import("matrix.zig");
 comptime {
     _ = abi;
     _ = @import("describe.zig");
+    _ = @import("blas/lookup.zig");
 }
 
 test {

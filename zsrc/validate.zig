@@ -51,6 +51,13 @@ inline fn chooseKernel(p: *Problem, machine: *const Machine, sums: Sums) Error!v
         p.kernel = own;
         if (givesResult(own, p.a.type, p.c.type)) return;
     } else |_| {}
+    if (p.a.type == .bool and p.b.type == .bool and p.c.type == .bool) {
+        // The true terms are counted, as a product of bytes.
+        p.a.type = .u8;
+        p.b.type = .u8;
+        p.kernel = try machine.kernel(.u8, .u8, sums);
+        return;
+    }
     if (p.c.type != .f32 and p.c.type != .f64) return error.BadType;
     inline for (.{ p.a.type, p.b.type }) |t| if (t != p.c.type and !t.isHalf() and !t.isByte()) return error.BadType;
     p.kernel = try machine.kernel(p.c.type, p.c.type, sums);

@@ -131,6 +131,7 @@ typedef struct {
     kernel_view to;
     int64_t to_bytes;
     double alpha[2], beta[2];
+    bool as_truth; // a sum of bytes that is not 0 becomes 1
 } kernel_store;
 
 // A dense real block, and 1, 2 or MOST_TERMS blocks of one matrix, whose rows are contiguous.
@@ -267,7 +268,8 @@ typedef struct {
     // A block with m = 1, alpha = 1, beta = 0 or 1, both operands in place and a contiguous A. One
     // adds up the rows of B, which lie along its unit stride. The other takes a dot product with
     // each column. With `any_order` that starts from zero, and may have more rows if the columns
-    // are contiguous. Only a core's kernel of a real floating type can do without `any_order`.
+    // are contiguous. Only a core's kernel of a real floating type can do without `any_order`,
+    // and only dot products take a conjugated A.
     void (*gemv_by_rows)(const kernel_block *);
     void (*gemv_by_dots)(const kernel_block *);
     // A stack of very small real products, with the same factors, and both operands in place at any

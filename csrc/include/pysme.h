@@ -35,6 +35,7 @@ typedef enum {
     PYSME_I16,
     PYSME_I32,
     PYSME_I64,
+    PYSME_BOOL, // a byte; an element of the result is 1 if any of its terms is not 0
 } pysme_type;
 
 // All but a general matrix are square, and only one triangle of them is used.

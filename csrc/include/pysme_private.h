@@ -78,6 +78,10 @@ typedef struct {
 pysme_status _pysme_solve(const _pysme_system *, const _pysme_system_axis *, size_t count,
                           const pysme_options *, _pysme_failure *);
 
+// The address of a Fortran routine such as "dgemm", with 32-bit sizes, or 0. It reports no error:
+// one of BLAS returns false, and one of LAPACK sets `info`.
+uintptr_t _pysme_fortran_routine(const char *name);
+
 // The machine and the choices made for it, as JSON. Returns the length, or 0 if it does not fit.
 int64_t _pysme_describe(char *buffer, int64_t size);
 // Reads the environment again. No other call may be running.

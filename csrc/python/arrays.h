@@ -26,6 +26,7 @@ inline std::optional<pysme_type> kernel_type(int type_number) {
     case NPY_CFLOAT: return PYSME_C64;
     case NPY_CDOUBLE: return PYSME_C128;
     case NPY_HALF: return PYSME_F16;
+    case NPY_BOOL: return PYSME_BOOL;
     case NPY_BYTE: return PYSME_I8;
     case NPY_UBYTE: return PYSME_U8;
     case NPY_SHORT:
@@ -52,6 +53,8 @@ inline std::optional<pysme_type> kernel_type(const PyArray_Descr *dtype) {
 inline bool is_half(std::optional<pysme_type> type) {
     return type == PYSME_F16 || type == PYSME_BF16;
 }
+
+inline bool is_complex(uint8_t type) { return type == PYSME_C64 || type == PYSME_C128; }
 
 inline bool is_real_float(std::optional<pysme_type> type) {
     return type == PYSME_F32 || type == PYSME_F64 || is_half(type);

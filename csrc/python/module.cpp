@@ -3,9 +3,11 @@
 #include "level3.h"
 #include "linalg.h"
 #include "linear.h"
-#include "patch.h"
+#include "patch_dot.h"
+#include "patch_fortran.h"
 #include "positional.h"
 #include "prepared.h"
+#include "slots.h"
 
 namespace {
 
@@ -53,7 +55,6 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     m.def("make_linear", make_linear);
     define_positional<multiply_layer>(m, "multiply_layer");
     define_positional<plan>(m, "plan");
-    m.def("set_patched", set_patched);
     m.def("disguise_bfloat16", dlpack::disguise_bfloat16);
     m.def("lacks_memory", dlpack::lacks_memory);
     m.def("set_tensor_as_array",
@@ -66,6 +67,16 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     define_positional<linalg::solve>(m, "solve");
     define_positional<linalg::solve_if_plain>(m, "solve_if_plain");
     define_positional<linalg::is_finite>(m, "is_finite");
+
+    m.def("set_loops", patch::set_loops);
+    m.def("dot_stand_ins", patch::dot_stand_ins);
+    m.def("fortran_stand_ins", patch::fortran_stand_ins);
+    m.def("swap_pointers", slots::swap);
+    m.def("set_tallying", [](bool wanted) { tally::is_on = wanted; });
+    m.def("tally", [](const tally::Kind &kind, double seconds) {
+        if (tally::is_on) tally::add(kind, seconds);
+    });
+    m.def("tallies", tally::read);
 
     m.def("version", pysme_version);
     m.def("environment_error",

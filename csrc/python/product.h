@@ -112,6 +112,7 @@ class Product {
         product.allow_f16_sums = allow_f16_sums;
         for (int axis = 0; axis < axis_count; axis++)
             axes[axis].c_stride = c.step(core + axis_count - axis);
+        if (is_complex(product.a.type) != is_complex(product.b.type)) take_parts_as_items();
     }
 
     bool is_empty() const { return items == 0 || product.m == 0 || product.n == 0; }
@@ -134,8 +135,18 @@ class Product {
     pysme_product product;
     bool has_rows, has_columns;
     int axis_count;
-    _pysme_axis axes[NPY_MAXDIMS];
+    _pysme_axis axes[NPY_MAXDIMS + 1];
     double items;
+
+    // A real operand meets the real and the imaginary parts of the other as a stack of two, which
+    // the library joins to its rows or columns where it can.
+    void take_parts_as_items() {
+        const bool is_single = product.c.type == PYSME_C64;
+        const int64_t part = is_single ? sizeof(float) : sizeof(double);
+        axes[axis_count++] = {2, part * is_complex(product.a.type),
+                              part * is_complex(product.b.type), part};
+        product.a.type = product.b.type = product.c.type = is_single ? PYSME_F32 : PYSME_F64;
+    }
 
     static bool refuse(const char *format, Py_ssize_t x, Py_ssize_t y, Py_ssize_t z) {
         char whole[160] = "matmul: ";

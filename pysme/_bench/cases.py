@@ -41,6 +41,9 @@ class Case:
 
 def random_array(shape: Shape, dtype: DType) -> Array:
     rng = np.random.default_rng(shape)
+    if dtype.kind == "b":
+        # So sparse that most sums have no true term to end at.
+        return np.asarray(rng.random(shape) < 0.3 / np.sqrt(max(shape)))
     if dtype.kind in "iu":
         return rng.integers(-128, 128, shape, np.int8).astype(dtype)
     if dtype.kind == "c":
@@ -60,6 +63,8 @@ def product_error(a: Array, b: Array, c: Array) -> float:
     """Compares ``c x`` with ``a (b x)`` for a random x, which is far cheaper than a reference."""
     if b.ndim == 1:
         b, c = b[:, None], c[..., None]
+    if c.dtype.kind == "b":
+        return 2.0 * np.any(c[..., :16, :] != a[..., :16, :] @ b)
     x: Array = np.asarray(np.random.default_rng(0).choice([-3, -1, 1, 3], b.shape[-1]))
     if c.dtype.kind in "iu":
         return float(np.any((_apply(c, x) - _apply(a, _apply(b, x))).astype(c.dtype)) * 2)

@@ -71,7 +71,7 @@ def _draw(rng: np.random.Generator, dtypes: Sequence[DType] | None) -> Draw:
         return int(math.exp(rng.uniform(math.log(least), math.log(most + 1))))
 
     kind = choose(_KINDS)
-    dtype = dtypes[rng.integers(len(dtypes))] if dtypes else np.dtype(choose(_DTYPES))
+    dtype = dtypes[int(rng.integers(len(dtypes)))] if dtypes else np.dtype(choose(_DTYPES))
     orders = choose(_ORDERS), choose(_ORDERS), choose(_RESULT_ORDERS)
     m, n, k = (size(_LARGEST_ITEM_SIDE if kind == "stack" else _LONGEST_SIDE) for _ in range(3))
     if kind == "stack":

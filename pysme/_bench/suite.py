@@ -29,6 +29,13 @@ THIN = [
     (1000000, 3, 3),
 ]
 
+#: The cases that the tour borrows from other groups, with its own labels for them.
+_TOUR = {
+    ("factorisations", "solve 1000 x 1000"): "solve 1000 x 1000",
+    ("stacks to 8", "inv 10000 x 4 x 4"): "10000 inverses of 4",
+    ("int4, against NumPy", "1 x 3072 x 768"): "1 x 3072 x 768, int4 weights",
+}
+
 _LAYOUTS: dict[str, Callable[[Array], Array]] = {
     "transposed": np.asfortranarray,
     "stepped": lambda x: np.repeat(x, 2, axis=1)[:, ::2],
@@ -118,12 +125,25 @@ def _types(dtype: DType) -> Iterator[Case]:
         yield product("types", dtype, (n, n, n), cases.type_contest)
 
 
+def _tour(dtype: DType) -> Iterator[Case]:
+    """A job of each kind."""
+    yield from _products("tour", [(2048,) * 3, (8, 4096, 4096), (1000000, 3, 3)], dtype)
+    yield _case(
+        "tour", "10000 pairs of 4", dtype, (10000, 4, 4), (10000, 4, 4), cases.matmul_contest
+    )
+    yield product("tour", np.dtype("float16"), (1024,) * 3)
+    for case in (*linalg.cases(dtype), *inference.cases(dtype)):
+        if label := _TOUR.get((case.group, case.label)):
+            yield Case("tour", label, case.dtype, case.prepare)
+
+
 _REAL = ("float32", "float64")
 _COMPLEX = ("complex64", "complex128")
 
 #: Each group's cases for a dtype, and the dtypes that it runs by default.
 GROUPS: dict[str, tuple[Callable[[DType], Iterator[Case]], tuple[str, ...]]] = {
     "quick": (partial(_products, "quick", [(1024,) * 3, (2048,) * 3]), _REAL),
+    "tour": (_tour, ("float32",)),
     "square": (partial(_products, "square", [(n, n, n) for n in SQUARES]), _REAL),
     "model": (partial(_products, "model", MODEL), _REAL),
     "thin": (partial(_products, "thin", THIN), _REAL),
@@ -131,7 +151,10 @@ GROUPS: dict[str, tuple[Callable[[DType], Iterator[Case]], tuple[str, ...]]] = {
     "stack": (_stack, _REAL),
     "layout": (_layout, _REAL),
     "level3": (_level3, _REAL + _COMPLEX),
-    "types": (_types, (*_COMPLEX, "float16", "bfloat16", "int8", "int16", "int32", "int64")),
+    "types": (
+        _types,
+        (*_COMPLEX, "float16", "bfloat16", "int8", "int16", "int32", "int64", "bool"),
+    ),
     "prepacked": (
         lambda dtype: iter(
             [product("prepacked", dtype, (16, 4096, 4096), cases.prepacked_contest)]

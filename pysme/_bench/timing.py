@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import platform
 import time
 import timeit
@@ -16,7 +17,7 @@ import pysme
 from pysme import _core
 from pysme._bench.cases import Case, Contest, DType
 from pysme._bench.cblas import limit_accelerate
-from pysme._loops import TYPE_NAMES
+from pysme._loops import type_code
 
 _TRIAL_SECONDS = 0.002
 #: A peer's idle workers spin for a while, and would slow whatever ran next. The process is looked
@@ -25,6 +26,12 @@ _GLANCE_SECONDS = 0.004
 _MOST_GLANCES = 100
 #: The contestant that shows what reproducible mode costs. It is no peer.
 DEFAULT_MODE = "pysme, default mode"
+
+
+def fair_environment() -> dict[str, str]:
+    """Without the variables that would hold OpenBLAS back from the kernels that it would choose."""
+    handicaps = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    return {name: value for name, value in os.environ.items() if name not in handicaps}
 
 
 class WrongResultError(RuntimeError):
@@ -125,7 +132,7 @@ def measure(case: Case, contest: Contest, threads: int, seconds: float) -> Resul
 
 def ceiling(dtype: DType) -> float | None:
     """One core's GFLOPS in a loop of nothing but multiply-adds; None on a matrix unit."""
-    code = TYPE_NAMES.index(dtype.name if dtype.name in TYPE_NAMES else dtype.name[1:])
+    code = type_code(dtype)
     rounds = 200_000
     seconds = min(timeit.repeat(lambda: _core.peak(code, rounds), number=1, repeat=20))
     return _core.peak(code, 1) * rounds / seconds / 1e9 or None

@@ -21,8 +21,6 @@ from pysme._cli import bench_energy
 from pysme._cli.info import ROSETTA, cpu_name
 from pysme._cli.output import progress, show
 
-#: These would hold OpenBLAS back from the kernels that it would choose.
-_HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 #: Shorter waits for idle workers to rest, which are still far longer than the gap between calls.
 _BRIEF_SPINS = {"OPENBLAS_THREAD_TIMEOUT": "24", "KMP_BLOCKTIME": "8"}
 #: Random draws are many, and so each gets less time. One that loses is timed again, for longer.
@@ -138,7 +136,9 @@ def _cases(options: argparse.Namespace) -> list[Case]:
         ]
     names = options.group or ["quick"]
     cases: list[Case] = []
-    for name in [x for x in suite.GROUPS if x != "quick"] if "all" in names else names:
+    for name in (
+        [x for x in suite.GROUPS if x not in ("quick", "tour")] if "all" in names else names
+    ):
         make, usual = suite.GROUPS[name]
         for chosen in options.dtype or map(suite.dtype_named, usual):
             cases += make(chosen)
@@ -256,7 +256,7 @@ def _plot(results: list[Result], ceilings: dict[str, float], path: str) -> None:
 
 
 def _restart_unless_peers_suit(options: argparse.Namespace) -> None:
-    wanted = {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
+    wanted = timing.fair_environment()
     if options.random:
         wanted = _BRIEF_SPINS | wanted
     if options.openblas_kernel:

@@ -13,7 +13,6 @@ import numpy as np
 
 import pysme
 from pysme._cli.info import facts
-from pysme._cli.output import progress
 
 PROBE = [sys.executable, "-m", "pysme._cli.probe"]
 PATIENCE_SECONDS = 600
@@ -61,10 +60,10 @@ def _markdown(report: dict[str, Any]) -> str:
 
 def run(options: argparse.Namespace) -> int:
     found, flags = pysme.info(), ["--quick"] * options.quick
-    backends = {
-        name: _probe(flags, {"PYSME_BACKEND": name})
-        for name in progress(found["backends"], "Checking")
-    }
+    backends = {}
+    for name in found["backends"]:
+        print(f"Checking {name}", file=sys.stderr, flush=True)
+        backends[name] = _probe(flags, {"PYSME_BACKEND": name})
 
     system = f"{platform.system()} {platform.mac_ver()[0] or platform.release().split('-')[0]}"
     machine = {

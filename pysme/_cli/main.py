@@ -1,11 +1,12 @@
 """Parses the command line and runs one command."""
 
 import argparse
+import importlib
 import sys
 from typing import NoReturn
 
 import pysme
-from pysme._cli import bench, check, info, run
+from pysme._cli import run
 from pysme._machine import environment_problem
 
 
@@ -14,11 +15,13 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
 
-def _parser() -> _Parser:
+def _parser(words: list[str]) -> _Parser:
     parser = _Parser(prog="pysme", description="Fast matrix products for NumPy.")
     parser.add_argument("--version", action="version", version=pysme.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in (("info", info), ("bench", bench), ("check", check), ("run", run)):
+    # A program should not wait for what the other commands import.
+    for name in ["run"] if words[:1] == ["run"] else ["info", "bench", "check", "run"]:
+        module = importlib.import_module(f"pysme._cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         if module is not run:
             command.add_argument("--json", action="store_true", help="print JSON instead")
@@ -28,17 +31,14 @@ def _parser() -> _Parser:
 
 
 def _parse(parser: _Parser, words: list[str]) -> argparse.Namespace:
-    """What follows a script's name is the script's own, and argparse would drop a `--` of it."""
-    names = [place for place, word in enumerate(words) if not word.startswith("-")]
-    if words[:1] != ["run"] or len(names) < 2:
-        return parser.parse_args(words)
-    options = parser.parse_args(words[: names[1] + 1])
-    options.arguments = words[names[1] + 1 :]
+    count = 1 + run.own_words(words[1:]) if words[:1] == ["run"] else len(words)
+    options = parser.parse_args(words[:count])
+    options.arguments = words[count:]
     return options
 
 
 def main() -> int:
-    parser = _parser()
+    parser = _parser(sys.argv[1:])
     if problem := environment_problem():
         parser.error(problem)
     options = _parse(parser, sys.argv[1:])

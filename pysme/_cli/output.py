@@ -20,13 +20,15 @@ def progress(items: Iterable[T], description: str) -> Iterable[T]:
     )
 
 
-def show(header: Sequence[str], rows: Iterable[Sequence[object]], *, words: int = 1) -> None:
+def show(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, words: int = 1, stderr: bool = False
+) -> None:
     """The first ``words`` columns hold text, and the rest numbers."""
     columns = [Column(x, justify="left" if i < words else "right") for i, x in enumerate(header)]
     table = Table(*columns, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*map(str, row))
-    console = Console(markup=False)
+    console = Console(markup=False, stderr=stderr)
     if not console.is_terminal:
         console.width = 200
     console.print(table)

@@ -45,6 +45,8 @@ def require(condition: Any, problem: str) -> None:
 
 
 def whole_numbers(shape: tuple[int, ...], dtype: DType) -> Array:
+    if dtype.kind == "b":
+        return random_array(shape, dtype)
     parts = np.random.default_rng(shape).integers(-3, 4, (2, *shape))
     return np.asarray(parts[0] + 1j * parts[1] if dtype.kind == "c" else parts[0]).astype(dtype)
 
@@ -64,7 +66,8 @@ def products(dtype: DType, shapes: list[tuple[int, int, int]]) -> str:
             np.asfortranarray(x) if o == "F" else x for x, o in zip((a, b), orders, strict=True)
         )
         expected = exact(a, b)
-        for left, right in ((a, b), (a, pysme.pack(b)), (np.stack([a, a]), np.stack([b, b]))):
+        packed = b if dtype.kind == "b" else pysme.pack(b)
+        for left, right in ((a, b), (a, packed), (np.stack([a, a]), np.stack([b, b]))):
             got = pysme.matmul(left, right)
             require(
                 (got == expected.astype(got.dtype)).all(),
@@ -198,7 +201,7 @@ def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
     yield f"float32 {side}^3", partial(scaling, side)
     names = [x for x in TYPE_NAMES if x != "bfloat16" or find_spec("ml_dtypes")]
     for name in names:
-        is_large = not quick and name not in ("uint8", "int8", "int16", "int32", "int64")
+        is_large = not quick and name.startswith(("float", "bfloat", "complex"))
         yield (
             f"{name} is exact",
             partial(products, suite.dtype_named(name), SHAPES + LARGE_SHAPES * is_large),
@@ -227,6 +230,7 @@ def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
 def main() -> None:
     for name, step in steps("--quick" in sys.argv):
         print(json.dumps({"check": name}), flush=True)
+        print(f"  {name}", file=sys.stderr, flush=True)
         try:
             outcome = {"ok": True, "detail": step()}
         except (AssertionError, ArithmeticError, RuntimeError, ValueError) as error:

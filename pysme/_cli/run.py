@@ -1,14 +1,16 @@
-"""Run a script as `python` would, with NumPy's @ and matmul routed through pysme."""
+"""Run a program as `python` would, with the products and solves of NumPy and SciPy on pysme."""
 
 import argparse
 import builtins
 import importlib.machinery
 import os
 import pkgutil
+import runpy
 import sys
 import types
 
 import pysme
+from pysme._cli import report
 
 
 def script(path: str) -> str:
@@ -23,8 +25,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reproducible", action="store_true", help="the same bits on every machine"
     )
-    parser.add_argument("script", type=script)
-    parser.add_argument("arguments", nargs="*", help="for the script")
+    parser.add_argument("--report", action="store_true", help="end with the calls that pysme took")
+    program = parser.add_mutually_exclusive_group(required=True)
+    program.add_argument("-m", dest="module", help="run a module")
+    program.add_argument("-c", dest="code", help="run this code")
+    program.add_argument("script", type=script, nargs="?", help="with its arguments after it")
+
+
+def own_words(words: list[str]) -> int:
+    """How many are for pysme. argparse would drop a `--` from the program's own."""
+    for place, word in enumerate(words):
+        if word in ("-m", "-c"):
+            return place + 2
+        if not word.startswith("-") or word[:2] in ("-m", "-c"):
+            return place + 1
+    return len(words)
 
 
 def _load(path: str, main: types.ModuleType) -> tuple[types.CodeType | None, str]:
@@ -56,24 +71,38 @@ def _without_our_frames(frames: types.TracebackType | None) -> types.TracebackTy
     return frames
 
 
+def _execute(options: argparse.Namespace, main: types.ModuleType) -> None:
+    if options.script:
+        code, folder = _load(options.script, main)
+    elif options.code is not None:
+        code, folder = compile(options.code, "<string>", "exec", dont_inherit=True), ""
+    else:
+        code, folder = None, os.getcwd()
+    if not sys.flags.safe_path:
+        sys.path[0] = folder
+    elif main.__spec__:
+        sys.path.insert(0, folder)
+    if code:
+        exec(code, vars(main))
+    else:
+        # What `python -m` itself calls. The public function would put `__main__` back afterwards.
+        runpy._run_module_as_main(options.module)  # type: ignore[attr-defined]
+
+
 def run(options: argparse.Namespace) -> int:
     # Neither the module nor the patch is ever undone, so that threads and exit handlers keep them.
     main = sys.modules["__main__"] = types.ModuleType("__main__")
-    vars(main)["__builtins__"] = builtins
-    sys.argv = [options.script, *options.arguments]
+    vars(main).update(__builtins__=builtins, __loader__=importlib.machinery.BuiltinImporter)
+    sys.argv = [options.script or ("-m" if options.module else "-c"), *options.arguments]
     pysme.patch_numpy()
     if options.reproducible:
         pysme.set_reproducible(True)
-        # For the processes that the script starts.
+        # For the processes that the program starts.
         os.environ["PYSME_REPRODUCIBLE"] = "1"
+    if options.report:
+        report.begin()
     try:
-        code, folder = _load(options.script, main)
-        if not sys.flags.safe_path:
-            sys.path[0] = folder
-        elif main.__spec__:
-            sys.path.insert(0, folder)
-        assert code
-        exec(code, vars(main))
+        _execute(options, main)
     except Exception as error:
         frames = _without_our_frames(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(frames), frames)

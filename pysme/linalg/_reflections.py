@@ -40,6 +40,15 @@ def factor(a: Array, to: Array, count: int, ceiling: int, q: Array | None = None
     return taus
 
 
+def form_q(factors: Array, taus: Array, sides: int) -> Array:
+    """The first columns of Q, from what ``factor`` has left."""
+    q = np.empty((*factors.shape[:-1], sides), factors.dtype)
+    _core.solve(
+        QR, GENERAL, IS_FACTORED, factors[..., : taus.shape[-1]], None, taus, None, q, None, 0
+    )
+    return q
+
+
 class Reflections:
     """Of the first ``count`` columns of a matrix or a stack. Later columns undergo them too."""
 

@@ -8,6 +8,12 @@ const Factor = api.matrix.Factor;
 extern fn pysme_status_message(api.Status) [*:0]const u8;
 extern fn dprintf(file: c_int, format: [*:0]const u8, ...) c_int;
 
+/// libpysme_blas does. In libpysme the routines only say that they have failed, and the patch of
+/// SciPy then calls the original.
+const reports_errors = @hasDecl(@import("root"), "reports_errors");
+
+pub const types = .{ .{ "s", f32, .f32 }, .{ "d", f64, .f64 }, .{ "c", [2]f32, .c64 }, .{ "z", [2]f64, .c128 } };
+
 /// A handler of the program's own, or of the BLAS behind this library. Defining one here would
 /// take it over for that library's other routines.
 fn handler(comptime Function: type, comptime name: [:0]const u8) ?*const Function {
@@ -18,6 +24,7 @@ fn handler(comptime Function: type, comptime name: [:0]const u8) ?*const Functio
 }
 
 pub fn reportIllegal(comptime name: [:0]const u8, place: c_int, comptime is_cblas: bool) void {
+    if (!reports_errors) return;
     if (is_cblas) {
         const Xerbla = fn (c_int, [*:0]const u8, [*:0]const u8, ...) callconv(.c) void;
         if (handler(Xerbla, "cblas_xerbla")) |xerbla| return xerbla(place, "cblas_" ++ name, "");
@@ -30,7 +37,7 @@ pub fn reportIllegal(comptime name: [:0]const u8, place: c_int, comptime is_cbla
 }
 
 pub fn reportFailure(name: [:0]const u8, status: api.Status) void {
-    _ = dprintf(2, "pysme: %s did nothing: %s\n", name.ptr, pysme_status_message(status));
+    if (reports_errors) _ = dprintf(2, "pysme: %s did nothing: %s\n", name.ptr, pysme_status_message(status));
 }
 
 /// A flag is a letter to Fortran, and to CBLAS a number counted from `first`.
@@ -47,7 +54,7 @@ pub fn isUpper(flag: anytype) ?bool {
     return (choice(flag, "UL", 121) orelse return null) == 0;
 }
 
-fn isUnit(flag: anytype) ?bool {
+pub fn isUnit(flag: anytype) ?bool {
     return (choice(flag, "NU", 131) orelse return null) == 1;
 }
 
@@ -69,7 +76,8 @@ fn array(data: usize, leading: anytype) Arguments.Array {
 }
 
 /// `fortran` and `cblas` take the same arguments, but for the storage order and for how they are passed.
-/// Sizes and leading dimensions are of the integer type `Size`.
+/// Sizes and leading dimensions are of the integer type `Size`. Both return whether they did the work,
+/// which a caller who expects nothing never sees.
 pub fn Of(comptime T: type, comptime Size: type, comptime family: routines.Family, comptime name: [:0]const u8) type {
     const Real = if (@typeInfo(T) == .float) T else @typeInfo(T).array.child;
     const Alpha = if (family == .herk) Real else T;
@@ -85,73 +93,78 @@ pub fn Of(comptime T: type, comptime Size: type, comptime family: routines.Famil
     const shared = struct {
         const element: api.matrix.Type = if (T == f32) .f32 else if (T == f64) .f64 else if (Real == f32) .c64 else .c128;
 
-        fn call(order: anytype, given: Arguments) void {
+        fn call(order: anytype, given: Arguments) bool {
             const is_cblas = @TypeOf(order) == c_int;
             var x = given;
-            if (is_cblas) x.row_major = (choice(order, "RC", 101) orelse return reportIllegal(name, 1, true)) == 0;
-            if (routines.firstIllegal(family, &x)) |place| return reportIllegal(name, place + @intFromBool(is_cblas), is_cblas);
+            if (is_cblas) x.row_major = choice(order, "RC", 101) == 0;
+            const illegal = if (is_cblas and choice(order, "RC", 101) == null) 0 else routines.firstIllegal(family, &x);
+            if (illegal) |place| {
+                reportIllegal(name, place + @intFromBool(is_cblas), is_cblas);
+                return false;
+            }
             // One thread needs the least scratch memory. Beyond that, BLAS has no way to return a failure.
             var status = routines.run(family, &x, 0);
             if (status == .no_memory) status = routines.run(family, &x, 1);
             if (status != .ok) reportFailure(name, status);
+            return status == .ok;
         }
 
-        fn gemm(order: anytype, ta: anytype, tb: anytype, m: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) void {
-            call(order, .{ .type = element, .trans_a = transpose(ta), .trans_b = transpose(tb), .m = value(m), .n = value(n), .k = value(k), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
+        fn gemm(order: anytype, ta: anytype, tb: anytype, m: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) bool {
+            return call(order, .{ .type = element, .trans_a = transpose(ta), .trans_b = transpose(tb), .m = value(m), .n = value(n), .k = value(k), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
         }
 
-        fn symm(order: anytype, side: anytype, uplo: anytype, m: anytype, n: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) void {
-            call(order, .{ .type = element, .right = isRight(side), .upper = isUpper(uplo), .m = value(m), .n = value(n), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
+        fn symm(order: anytype, side: anytype, uplo: anytype, m: anytype, n: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) bool {
+            return call(order, .{ .type = element, .right = isRight(side), .upper = isUpper(uplo), .m = value(m), .n = value(n), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
         }
 
-        fn rank(order: anytype, uplo: anytype, trans: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) void {
-            call(order, .{ .type = element, .upper = isUpper(uplo), .trans_a = transpose(trans), .m = value(n), .n = value(n), .k = value(k), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
+        fn rank(order: anytype, uplo: anytype, trans: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) bool {
+            return call(order, .{ .type = element, .upper = isUpper(uplo), .trans_a = transpose(trans), .m = value(n), .n = value(n), .k = value(k), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
         }
 
-        fn triangular(order: anytype, side: anytype, uplo: anytype, trans: anytype, diag: anytype, m: anytype, n: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array) void {
-            call(order, .{ .type = element, .right = isRight(side), .upper = isUpper(uplo), .trans_a = transpose(trans), .unit = isUnit(diag), .m = value(m), .n = value(n), .alpha = factor(alpha), .a = a, .b = b });
+        fn triangular(order: anytype, side: anytype, uplo: anytype, trans: anytype, diag: anytype, m: anytype, n: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array) bool {
+            return call(order, .{ .type = element, .right = isRight(side), .upper = isUpper(uplo), .trans_a = transpose(trans), .unit = isUnit(diag), .m = value(m), .n = value(n), .alpha = factor(alpha), .a = a, .b = b });
         }
     };
 
     return switch (family) {
         .gemm => struct {
-            pub fn fortran(ta: Letter, tb: Letter, m: Int, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) void {
-                shared.gemm({}, ta, tb, m, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
+            pub fn fortran(ta: Letter, tb: Letter, m: Int, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) bool {
+                return shared.gemm({}, ta, tb, m, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, ta: c_int, tb: c_int, m: Size, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) void {
-                shared.gemm(order, ta, tb, m, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
+            pub fn cblas(order: c_int, ta: c_int, tb: c_int, m: Size, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) bool {
+                return shared.gemm(order, ta, tb, m, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
         .symm, .hemm => struct {
-            pub fn fortran(side: Letter, uplo: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) void {
-                shared.symm({}, side, uplo, m, n, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
+            pub fn fortran(side: Letter, uplo: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) bool {
+                return shared.symm({}, side, uplo, m, n, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, side: c_int, uplo: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) void {
-                shared.symm(order, side, uplo, m, n, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
+            pub fn cblas(order: c_int, side: c_int, uplo: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) bool {
+                return shared.symm(order, side, uplo, m, n, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
         .syrk, .herk => struct {
-            pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) void {
-                shared.rank({}, uplo, trans, n, k, alpha, array(a, lda), .{}, beta, array(c, ldc));
+            pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) bool {
+                return shared.rank({}, uplo, trans, n, k, alpha, array(a, lda), .{}, beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) void {
-                shared.rank(order, uplo, trans, n, k, alpha, array(a, lda), .{}, beta, array(c, ldc));
+            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) bool {
+                return shared.rank(order, uplo, trans, n, k, alpha, array(a, lda), .{}, beta, array(c, ldc));
             }
         },
         .syr2k, .her2k => struct {
-            pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) void {
-                shared.rank({}, uplo, trans, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
+            pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) bool {
+                return shared.rank({}, uplo, trans, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) void {
-                shared.rank(order, uplo, trans, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
+            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) bool {
+                return shared.rank(order, uplo, trans, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
         .trmm, .trsm => struct {
-            pub fn fortran(side: Letter, uplo: Letter, trans: Letter, diag: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int) callconv(.c) void {
-                shared.triangular({}, side, uplo, trans, diag, m, n, alpha, array(a, lda), array(b, ldb));
+            pub fn fortran(side: Letter, uplo: Letter, trans: Letter, diag: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int) callconv(.c) bool {
+                return shared.triangular({}, side, uplo, trans, diag, m, n, alpha, array(a, lda), array(b, ldb));
             }
-            pub fn cblas(order: c_int, side: c_int, uplo: c_int, trans: c_int, diag: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size) callconv(.c) void {
-                shared.triangular(order, side, uplo, trans, diag, m, n, alpha, array(a, lda), array(b, ldb));
+            pub fn cblas(order: c_int, side: c_int, uplo: c_int, trans: c_int, diag: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size) callconv(.c) bool {
+                return shared.triangular(order, side, uplo, trans, diag, m, n, alpha, array(a, lda), array(b, ldb));
             }
         },
     };

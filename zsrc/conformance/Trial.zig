@@ -91,7 +91,7 @@ fn Scalar(comptime t: Type) type {
         .f16 => f16,
         .bf16 => u16,
         .i8 => i8,
-        .u8 => u8,
+        .u8, .bool => u8,
         .i16 => i16,
         .i32 => i32,
         .i64 => i64,

@@ -90,7 +90,7 @@ pub fn gemvIsExact(t: Trial) !void {
     const batch, const n, const k = .{ t.upTo(2), t.pick(i64, &.{ 1, t.upTo(80), t.upTo(80) }), t.upTo(t.pick(i64, &.{ 80, 300 })) };
     const any_order = !by_rows and (!keepsDotsInOrder(t) or t.random.boolean());
     const m = if (any_order and !is_stepped and t.d.dot_rows > 1) t.pick(i64, &.{ 1, t.upTo(14) }) else 1;
-    const a = try operandFor(t, .a, batch, m, k, .rows);
+    const a = (try operandFor(t, .a, batch, m, k, .rows)).conjugatedIf(!by_rows and t.random.boolean());
     const b = try operandFor(t, .b, batch, k, n, layout);
     const beta = t.pick(f64, &.{ 0, 1 });
     const c = try resultFor(t, beta, batch, m, n);

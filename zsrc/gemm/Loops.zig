@@ -55,6 +55,7 @@ fn overDepth(loops: *Loops, step: *Step) Error!void {
     const nc = nest.evenWidth(step.problem, step.columns.len(), nest.blocks.nc);
     var depth_left: Range = .{ .end = step.problem.k };
     while (depth_left.take(nest.blocks.kc)) |depth| {
+        if (step.problem.c.type == .bool and depth.start > 0 and step.finishIfAllTrue()) return;
         step.begin(depth, loops.workspace);
         if (loops.team) |team| {
             try loops.poll(step, step.columns);

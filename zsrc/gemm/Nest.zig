@@ -113,7 +113,7 @@ fn chooseAccess(nest: *Nest, p: *const Problem, whole_depth: i64) void {
         if (nest.entry == .tiny or (d.gemv_takes_any_strides and p.b.type == d.b_type)) nest.b.staged = null;
         if (nest.entry == .tiny) nest.a.staged = null;
         if (nest.entry == .gemv_by_rows and p.batch > 1 and p.b.batch_stride == 0 and !p.b.isRowMajor()) nest.b.staged = .by_rows;
-        if (nest.entry == .gemv_by_dots and !p.a.isRowMajor()) nest.a.staged = .by_rows;
+        if (if (nest.entry == .gemv_by_dots) !p.a.isRowMajor() else p.a.conjugate) nest.a.staged = .by_rows;
         return;
     }
     // Even the last piece must end on a whole group.
@@ -170,6 +170,7 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     else
         blocking.forCore(t, shape, .{ .a_in_place = !nest.a.copies(), .prefetches_b = nest.b.prefetched and (p.narrow() == null or p.m <= t.thin_side) });
     nest.blocks = blocking.bounded(t, shape, wanted);
+    if (p.c.type == .bool and nest.entry != .tiny) nest.blocks.kc = @min(nest.blocks.kc, t.truth_depth);
     // Too long for one chain, narrow weights are cut at the same depths whatever the rows.
     if (p.narrow() != null and !p.reproducible) nest.blocks = blocking.withDepth(t, shape, nest.blocks, matrix.roundUp(@min(t.piece_depth, t.most_depth), kernel.Narrow.depth_multiple));
     if (p.panels()) |panels| {

@@ -111,12 +111,18 @@ pub fn hasNoProduct(p: *const Problem) bool {
 
 /// No structure, no conjugation, and B as the caller holds it.
 pub inline fn isPlain(p: *const Problem) bool {
-    return p.a.structure == .general and p.b.structure == .general and p.c.structure == .general and
-        !p.a.conjugate and !p.b.conjugate and p.prepacked == null;
+    return p.hasPlainStructure() and !p.a.conjugate and !p.b.conjugate;
+}
+
+inline fn hasPlainStructure(p: *const Problem) bool {
+    return p.a.structure == .general and p.b.structure == .general and p.c.structure == .general and p.prepacked == null;
 }
 
 pub fn isGemv(p: *const Problem) bool {
-    return @min(p.m, p.n) == 1 and p.macs() > p.tuning.gemv_least_macs and p.isPlain();
+    const are_dots = p.isStack() and p.m * p.n == 1 and (p.k >= p.tuning.stacked_dots_depth or p.a.type.isComplex());
+    if (@min(p.m, p.n) != 1 or (p.macs() <= p.tuning.gemv_least_macs and !are_dots)) return false;
+    // A vector is conjugated by a dot product itself, or else as it is staged.
+    return p.hasPlainStructure() and !p.b.conjugate and (!p.a.conjugate or p.m == 1);
 }
 
 /// Whether B is A's own transpose, so that the product is symmetric.

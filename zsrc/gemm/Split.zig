@@ -26,6 +26,8 @@ pub fn of(p: *const Problem, entry: Nest.Entry) ?Split {
         .gemv_by_rows => @max(t.rows_piece_depth, @divFloor(t.rows_piece_elements, p.n)),
     };
     if (p.k < 2 * least_depth or !p.mayReorder() or p.a.structure != .general or p.b.structure != .general) return null;
+    // A count of true terms seldom needs all of its k.
+    if (p.c.type == .bool) return null;
     // A stack has its items to share out. It is cut only where one sum would grow too long.
     if (p.isStack() and p.k <= t.chain_depth) return null;
     // A gemv by rows is better cut into whole rows than into strips, however wide it is.

@@ -103,6 +103,17 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
     if (is_last) finish.patch(p, if (nest.sums_in_scratch) .{ .scratch = sums } else .in_c, step.rows, columns, .{ .has_bias = bias != null });
 }
 
+/// No more terms can change a bool that is true.
+pub fn finishIfAllTrue(step: *const Step) bool {
+    const p = step.problem;
+    for (0..@intCast(p.batch)) |item| for (0..@intCast(step.rows.len())) |row| {
+        const counts: [*]const u32 = @ptrFromInt(step.sums.item(@intCast(item)).at(@intCast(row), 0).data);
+        if (std.mem.findScalar(u32, counts[0..@intCast(step.columns.len())], 0) != null) return false;
+    };
+    finish.patch(p, .{ .scratch = step.sums }, step.rows, step.columns, .{});
+    return true;
+}
+
 fn operandB(step: *const Step, columns: Range, workspace: usize) kernel.Operand {
     const p = step.problem;
     const nest = step.nest;

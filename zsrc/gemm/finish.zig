@@ -103,5 +103,6 @@ pub fn store(kernel: *const Kernel, rows: i64, columns: i64, sums: ?Matrix, to: 
         .to_bytes = to.type.bytes(),
         .alpha = alpha,
         .beta = beta,
+        .as_truth = to.type == .bool,
     });
 }

@@ -105,10 +105,10 @@ const Way = struct {
         const t = w.t;
         if (w.m > 1 and (w.d.dot_rows == 1 or w.m > real(t.thin_side) or !w.p.mayReorder())) return null;
         if (!w.b.isColumnMajor()) return null;
-        const columns = 4;
+        const columns: f64 = if (w.m * w.n == 1) 1 else 4;
         const high, const wide = .{ count(w.m, real(w.d.dot_rows)), count(w.n, columns) };
         const parts: f64 = if (w.a.type.isComplex()) 2 else 1;
-        const step = @max(parts * w.m * columns, (w.m + high * columns) * real(t.dots_load_percent) / 100, high * real(t.latency_slots));
+        const step = @max(parts * w.m * columns, (w.m + high * columns) * real(t.dots_load_percent) / 100, high * real(t.latency_slots) * columns / 4);
         const adding_up = parts * w.m * columns * real(t.add_up_slots) + high * real(t.tile_slots);
         const a = if (w.a.isRowMajor()) 0 else w.transposing(w.m, w.k);
         return wide * (count(w.k, w.lanes) * step + adding_up) + a + w.finishing();

@@ -69,7 +69,7 @@ INLINE void dot_tile(const kernel_block *block, const char *a, const char *b, ch
     int64_t p = 0;
     // One sum would wait for itself at every step, so a lone dot product takes turns between
     // several.
-    if (shape.columns == 1 && block->m == 1 && count >= 2 * DOT_COLUMNS * LANES) {
+    if (shape.columns == 1 && count >= 2 * DOT_COLUMNS * LANES) {
 #pragma nounroll
         for (; p + DOT_COLUMNS * LANES <= count; p += DOT_COLUMNS * LANES) {
 #pragma unroll
@@ -92,7 +92,12 @@ INLINE void dot_tile(const kernel_block *block, const char *a, const char *b, ch
         dot_step(sums, block, &lines, p, count - p,
                  (dots_shape){shape.rows, shape.columns, shape.step == 1});
 #pragma unroll
-    for (int i = 0; PARTS == 2 && i < outputs; i += 2) sums[i] = conjugate(sums[i]);
+    for (int i = 0; PARTS == 2 && i < outputs; i += 2) {
+        if (block->a.conjugate)
+            sums[i + 1] = -conjugate(sums[i + 1]);
+        else
+            sums[i] = conjugate(sums[i]);
+    }
     add_up_lanes(sums, outputs);
 
     sum totals[ROUND_UP(DOT_ROWS * DOT_COLUMNS * PARTS, LANES)];
@@ -113,52 +118,58 @@ INLINE void dot_tile(const kernel_block *block, const char *a, const char *b, ch
     }
 }
 
-// A few columns stay in L1 while all the rows pass over them, in groups of even size.
-INLINE void all_dots(const kernel_block *block, const char *a, const char *b, char *c,
-                     const int step) {
-    const int64_t m = block->m, n = block->n, across = block->b.lane_stride;
-    const int64_t groups = CEIL_DIV(m, DOT_ROWS), group = groups == 1 ? m : CEIL_DIV(m, groups);
-    const int64_t line_bytes = block->k * ELEMENT_BYTES;
-    const bool is_far = block->batch * n * line_bytes >
-                        (m == 1 ? block->tuning->lone_row_far_bytes : block->tuning->far_bytes);
-    const int64_t lead = block->tuning->dots_lead_bytes;
-    const int64_t ahead =
-        is_far ? CEIL_DIV(lead, DOT_COLUMNS * line_bytes) * DOT_COLUMNS * across : 0;
-    // Each group fetches its share of later columns.
-    const int64_t pace = is_far ? CEIL_DIV(CACHE_LINE, groups) : 0,
-                  share = line_bytes / CACHE_LINE * pace;
-    int64_t j = 0;
-    // With one row and a short k, choosing a shape for each tile would rival the arithmetic.
-    if (m == 1 && step == 1) {
-        const kernel_block own = *block;
-        for (; j + DOT_COLUMNS <= n; j += DOT_COLUMNS)
-            dot_tile(&own, a, b + j * across, c + j * PARTS * SUM_BYTES, DOT_COLUMNS, ahead, pace,
-                     (dots_shape){1, DOT_COLUMNS, 1});
+// The rows go in groups of even size. Each fetches its share of later columns, if those are far.
+typedef struct {
+    int64_t group, ahead, pace, share;
+} dots_plan;
+
+INLINE dots_plan plan_dots(const kernel_block *block) {
+    const kernel_tuning *t = block->tuning;
+    const int64_t groups = CEIL_DIV(block->m, DOT_ROWS), line_bytes = block->k * ELEMENT_BYTES;
+    const int64_t group = groups == 1 ? block->m : CEIL_DIV(block->m, groups);
+    const int64_t far_bytes = block->m == 1 ? t->lone_row_far_bytes : t->far_bytes;
+    if (block->batch * block->n * line_bytes <= far_bytes) return (dots_plan){.group = group};
+    const int64_t tiles = CEIL_DIV(t->dots_lead_bytes, DOT_COLUMNS * line_bytes);
+    const int64_t pace = CEIL_DIV(CACHE_LINE, groups);
+    return (dots_plan){group, tiles * DOT_COLUMNS * block->b.lane_stride, pace,
+                       line_bytes / CACHE_LINE * pace};
+}
+
+// Turns the height of a group into a constant.
+INLINE void dot_group(const kernel_block *block, const char *a, const char *b, char *c,
+                      int64_t height, int64_t columns, int64_t ahead, int64_t pace) {
+#define DOT_TILE(rows)                                                                             \
+    dot_tile(block, a, b, c, columns, ahead, pace,                                                 \
+             (dots_shape){MIN(rows, DOT_ROWS), DOT_COLUMNS, 1})
+    if (DOT_ROWS > 1 && height == 1) return DOT_TILE(1);
+    if (DOT_ROWS > 2 && height == 2) return DOT_TILE(2);
+    if (DOT_ROWS > 3 && height == 3) return DOT_TILE(3);
+    if (DOT_ROWS > 4 && height == 4) return DOT_TILE(4);
+    if (DOT_ROWS > 5 && height == 5) return DOT_TILE(5);
+    DOT_TILE(DOT_ROWS);
+}
+
+INLINE void one_row_of_dots(const kernel_block *block, const dots_plan plan, const char *a,
+                            const char *b, char *c, const int step) {
+    int64_t left = block->n;
+    for (; left >= DOT_COLUMNS; left -= DOT_COLUMNS) {
+        dot_tile(block, a, b, c, DOT_COLUMNS, plan.ahead, plan.pace,
+                 (dots_shape){1, DOT_COLUMNS, step});
+        b += DOT_COLUMNS * block->b.lane_stride;
+        c += DOT_COLUMNS * PARTS * SUM_BYTES;
     }
-    for (; j < n; j += DOT_COLUMNS) {
-        const int64_t columns = MIN(n - j, DOT_COLUMNS);
-        for (int64_t i = 0, own = ahead; i < m; i += group, own += share) {
-            const char *rows = a + i * block->a.lane_stride;
-            char *to = c + i * block->c_stride + j * PARTS * SUM_BYTES;
-            const int64_t height = MIN(m - i, group);
-#define DOT_TILE(high, wide)                                                                       \
-    dot_tile(block, rows, b + j * across, to, columns, own, pace,                                  \
-             (dots_shape){MIN(high, DOT_ROWS), wide, step})
-            if (step != 1 || DOT_ROWS == 1 || height == 1) {
-                if (columns == 1)
-                    DOT_TILE(1, 1);
-                else
-                    DOT_TILE(1, DOT_COLUMNS);
-            } else if (DOT_ROWS > 2 && height == 2)
-                DOT_TILE(2, DOT_COLUMNS);
-            else if (DOT_ROWS > 3 && height == 3)
-                DOT_TILE(3, DOT_COLUMNS);
-            else if (DOT_ROWS > 4 && height == 4)
-                DOT_TILE(4, DOT_COLUMNS);
-            else if (DOT_ROWS > 5 && height == 5)
-                DOT_TILE(5, DOT_COLUMNS);
-            else
-                DOT_TILE(DOT_ROWS, DOT_COLUMNS);
-        }
-    }
+    if (left == 1) dot_tile(block, a, b, c, 1, 0, 0, (dots_shape){1, 1, step});
+    if (left > 1)
+        dot_tile(block, a, b, c, left, plan.ahead, plan.pace, (dots_shape){1, DOT_COLUMNS, step});
+}
+
+// A few columns stay in L1 while all the rows pass over them.
+static void rows_of_dots(const kernel_block *block, const dots_plan plan, const char *a,
+                         const char *b, char *c) {
+    for (int64_t j = 0; j < block->n; j += DOT_COLUMNS)
+        for (int64_t i = 0, ahead = plan.ahead; i < block->m; i += plan.group, ahead += plan.share)
+            dot_group(block, a + i * block->a.lane_stride, b + j * block->b.lane_stride,
+                      c + i * block->c_stride + j * PARTS * SUM_BYTES,
+                      MIN(block->m - i, plan.group), MIN(block->n - j, DOT_COLUMNS), ahead,
+                      plan.pace);
 }

@@ -71,11 +71,15 @@ INLINE void all_axpys(const kernel_block *block, const char *x, const char *matr
     for (; p < block->k; p++) axpy_rows(block, x, matrix, y, p, 1, step);
 }
 
-INLINE void gemv_items(const kernel_block *block, bool by_dots, const int step) {
+INLINE void gemv_items(const kernel_block *given, const bool by_dots, const int step) {
+    // Nothing that is stored can change a copy, so its fields stay in registers.
+    const kernel_block copy = *given, *block = &copy;
+    const dots_plan plan = by_dots ? plan_dots(block) : (dots_plan){};
     // The hardware's prefetcher does not follow the short, masked loads of small items.
     const kernel_tuning *t = block->tuning;
     const int64_t stride = block->b.batch_stride;
-    const bool are_far = stride <= t->stack_lead_bytes && block->batch * stride > t->far_bytes;
+    const bool are_far =
+        stride <= t->stack_lead_bytes && block->batch * stride > t->far_stack_bytes;
     for (int64_t item = 0; item < block->batch; item++) {
         const char *x = block->a.data + item * block->a.batch_stride;
         const char *matrix = block->b.data + item * block->b.batch_stride;
@@ -83,14 +87,16 @@ INLINE void gemv_items(const kernel_block *block, bool by_dots, const int step) 
         for (int64_t at = 0; are_far && at < stride; at += CACHE_LINE)
             prefetch_far(matrix + stride + t->stack_lead_bytes + at);
         if (are_far) prefetch_far(x + t->stack_lead_bytes), prefetch_far(y + t->stack_lead_bytes);
-        if (by_dots)
-            all_dots(block, x, matrix, y, step);
+        if (by_dots && DOT_ROWS > 1 && step == 1 && block->m > 1)
+            rows_of_dots(given, plan, x, matrix, y);
+        else if (by_dots)
+            one_row_of_dots(block, plan, x, matrix, y, step);
         else
             all_axpys(block, x, matrix, y, step);
     }
 }
 
-static void gemv(const kernel_block *block, bool by_dots, int64_t stride) {
+INLINE void gemv(const kernel_block *block, const bool by_dots, int64_t stride) {
     if (!GEMV_TAKES_ANY_STRIDES || stride == ELEMENT_BYTES) return gemv_items(block, by_dots, 1);
     if (stride == 2 * ELEMENT_BYTES) return gemv_items(block, by_dots, 2);
     if (stride == -ELEMENT_BYTES) return gemv_items(block, by_dots, -1);

@@ -146,6 +146,9 @@ INLINE void store_elements(const kernel_store *job, int64_t i, int64_t j, int64_
         const vector old = load_bytes(to, bytes);
         v = job->sums ? add_scaled(v, old, job->beta) : scale(old, job->beta);
     }
+#ifdef TYPE_i8
+    if (to_bytes == 1 && job->as_truth) v = (vector)(v != 0) & 1;
+#endif
     store_bytes(to, narrow(v, to_bytes), count * to_bytes);
 }
 

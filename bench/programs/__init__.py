@@ -1,0 +1,1 @@
+"""Ordinary programs, which know nothing of the library that they measure."""

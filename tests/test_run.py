@@ -1,0 +1,94 @@
+"""`pysme run`."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+def test_run_patches_an_unmodified_script(tmp_path):
+    (tmp_path / "sibling.py").write_text("import numpy as np\nproduct = np.eye(2) @ np.eye(2)")
+    script = "import sys, sibling, pysme\n"
+    script += "print(__name__, sys.argv[1:], pysme._core.calls())\nsys.exit(3)"
+    (tmp_path / "script.py").write_text(script)
+    command = [sys.executable, "-m", "pysme", "run", tmp_path / "script.py", "--help", "x"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (3, "__main__ ['--help', 'x'] 1\n")
+
+
+INTROSPECTION = """
+import atexit, os, pickle, sys
+import sibling
+class Own: pass
+atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Own())))))
+os.chdir("/")
+print(sys.argv, sys.path[0], __file__, os.path.exists(__file__), __name__, __package__)
+print(type(__loader__), __spec__ and __spec__.name, sys.modules["__main__"].Own is Own)
+def fail(): raise KeyError(sibling.__file__)
+fail()
+"""
+
+
+@pytest.mark.host
+@pytest.mark.parametrize(
+    "words",
+    [
+        "real/s.py",
+        "link.py",
+        "real/s.py -- -x --help",
+        "./real/s.py --",
+        "real",
+        "broken.py",
+        "-m real.alone -x --",
+        "-mreal.alone",
+        "-m nothing",
+        "-c print(__import__('sys').argv,__import__('sys').path[0],__spec__) -x",
+        "-c 1/0",
+    ],
+)
+def test_run_is_python(tmp_path, words):
+    (tmp_path / "real").mkdir()
+    for name, text in {
+        "s": INTROSPECTION,
+        "__main__": INTROSPECTION,
+        "sibling": "",
+        "alone": INTROSPECTION.replace("import sibling", "import real.sibling as sibling"),
+    }.items():
+        (tmp_path / f"real/{name}.py").write_text(text)
+    (tmp_path / "link.py").symlink_to("real/s.py")
+    (tmp_path / "broken.py").write_text("1 +")
+
+    def outcome(*before):
+        command = [sys.executable, *before, *words.split()]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return (
+            done.returncode,
+            done.stdout,
+            [x for x in done.stderr.splitlines() if "runpy" not in x],
+        )
+
+    assert outcome("-m", "pysme", "run") == outcome()
+
+
+@pytest.mark.host
+def test_the_report_lists_what_was_taken(tmp_path):
+    code = """
+import numpy as np, scipy.linalg
+from pysme._patch.doors import left_alone
+a, left_alone["a door"] = np.eye(100, dtype="f"), "it is odd"
+a.dot(a[:, :50]), a.dot(a[:, :50]), np.stack([a] * 3) @ np.stack([a] * 3), np.linalg.inv(a)
+np.einsum("ij,kj", a, a), scipy.linalg.blas.zgemm(1, a, a), print("own output")
+raise SystemExit(4)"""
+    command = [sys.executable, "-m", "pysme", "run", "--report", "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (4, "own output\n")
+    rows = [x.split() for x in done.stderr.splitlines() if x.strip().endswith("%")]
+    assert sorted(" ".join(x[:-2]) for x in rows) == [
+        "all 6",
+        "dot float32 100 x 50 x 100 2",
+        "einsum float32 100 x 100 x 100 1",
+        "gemm complex128 100 x 100 x 100 1",
+        "linalg.inv float64 100 x 100 1",
+        "matmul float32 3 of 100 x 100 x 100 1",
+    ]
+    assert "pysme left a door alone, because it is odd." in done.stderr
