@@ -103,10 +103,12 @@ table_slots: i64 = 20,
 /// A product no deeper than this, and this many tiles wide, only waits for its writes.
 streamed_depth: i64 = 4,
 streamed_tiles: i64 = 2,
-/// That holds while C stays in the last level, which many cores share.
+/// Intel's cores then write it fastest a row at a time, while C stays in the last level.
 streamed_bytes: i64,
-/// Items up to this size are multiplied an element at a time sooner than they are packed.
-tiny_macs: i64 = 160,
+/// Items up to this size are multiplied an element at a time sooner than they are packed, and up to
+/// the second if lanes can pick their factors.
+tiny_macs: i64 = 48,
+window_macs: i64 = 160,
 
 // Cutting a long k into pieces (gemm/Split.zig).
 
@@ -161,6 +163,8 @@ close_a_bytes: i64 = 1024,
 /// A B this small is read in place by up to `small_b_rows` rows of A.
 small_b_bytes: i64,
 small_b_rows: i64,
+/// It may be this large if it has no more rows than `stream_depth`, all of which the hardware follows.
+shallow_b_bytes: i64,
 /// A larger one is read in place by up to this many.
 in_place_b_rows: i64,
 /// If not 0, a tile prefetches this far along the rows of such a B, or along the panels of a packed
@@ -416,7 +420,8 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .latency_slots = if (backend.onCore() == .neon) 12 else 8,
         .stream_block_bytes = @divFloor(caches.l1, 2),
         .dots_rows_bytes = @divFloor(caches.l1, 2),
-        .streamed_bytes = @divFloor(caches.last, 4),
+        .streamed_bytes = if (caches.is_intel) @divFloor(caches.last, 4) else 0,
+        .shallow_b_bytes = @divFloor(caches.l2, 4),
         .strassen_side = @as(i64, if (is_narrow) 512 else 1024) * @max(std.math.sqrt(@as(u64, @intCast(topology.cpus)) / 2), 1),
         .regroup_bytes = caches.l1,
         .a_in_place_tiles = if (is_narrow) 4 else 1 << 40,
@@ -455,7 +460,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .kernel = .{
             .far_bytes = far_bytes,
             .lone_row_far_bytes = if (caches.is_intel) far_bytes else @divFloor(caches.last, 4),
-            .far_shallow_bytes = if (caches.is_intel) @divFloor(caches.last, 8) else far_bytes,
+            .far_shallow_bytes = @divFloor(caches.last, 8),
             .small_item_bytes = @min(caches.l1, 32 << 10),
         },
     };

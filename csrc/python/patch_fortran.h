@@ -37,7 +37,7 @@ constexpr char TYPE_LETTERS[] = "sdcz";
 constexpr size_t ROUTINE_COUNT = 4 * std::size(FAMILIES);
 // If the sizes of a call multiply to less, or those of a gemm or a rank update to less than the
 // second, the other library is done before pysme has made a plan.
-constexpr double LEAST_AREA = 32 * 32, LEAST_VOLUME = 16 * 16 * 16;
+constexpr double LEAST_AREA = 32 * 32, LEAST_VOLUME = 24 * 24 * 24;
 // LAPACKE's `info` for a lack of memory. Something may have been written by then.
 constexpr int NO_MEMORY_INFO = -1010;
 

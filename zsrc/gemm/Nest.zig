@@ -141,7 +141,7 @@ fn readsBInPlace(nest: *const Nest, p: *const Problem) bool {
     if (!by_rows and p.n > 1) return false;
     if (d.on_matrix_unit) return p.m <= t.thin_side or @abs(p.b.row_stride) < t.unit_b_stride_bytes;
     const is_crowded = p.b.row_stride & (t.crowding_stride_bytes - 1) == 0 and p.k > t.crowding_rows;
-    const is_small = p.k *| p.n *| p.b.type.bytes() <= t.small_b_bytes and !is_crowded;
+    const is_small = p.k *| p.n *| p.b.type.bytes() <= (if (p.k <= t.stream_depth) t.shallow_b_bytes else t.small_b_bytes) and !is_crowded;
     return p.m <= if (is_small) t.small_b_rows else if (p.n > d.nr) @max(d.mr, t.in_place_b_rows) else t.thin_side;
 }
 

@@ -89,8 +89,11 @@ fn chooseEntry(p: *Problem) Nest.Entry {
 fn isTooSmallToPack(p: *const Problem) bool {
     const d = &p.kernel.descriptor;
     const is_in_place = d.b_in_place and (p.a.hasUnitStride() or p.m * p.k == 1) and (p.b.isRowMajor() or (p.n == 1 and p.b.isColumnMajor()));
+    const window_bytes = 2 * d.lanes * p.a.type.bytes();
+    const fits_windows = p.k <= d.window_depth and p.batch >= p.tuning.kernel.lane_table_items and
+        @max(p.a.batch_stride, p.b.batch_stride, p.m * p.n * p.a.type.bytes()) <= window_bytes;
     // Its sums start from zero, so a chain must fit in one block.
-    return p.isStack() and p.macs() <= p.tuning.tiny_macs and p.k <= p.tuning.most_depth and d.tiny != null and p.isPlain() and !is_in_place;
+    return p.isStack() and p.macs() <= (if (fits_windows) p.tuning.window_macs else p.tuning.tiny_macs) and p.k <= p.tuning.most_depth and d.tiny != null and p.isPlain() and !is_in_place;
 }
 
 fn suitsGemv(p: *const Problem) bool {

@@ -54,7 +54,7 @@ pub noinline fn invert(s: *const Steps, lu: Matrix, pivots: []const i32, x: Matr
     for (sources, 0..) |*source, j| source.* = @intCast(j);
     var j = pivots.len;
     while (j > 0) : (j -= 1) std.mem.swap(i32, &sources[j - 1], &sources[@intCast(pivots[j - 1])]);
-    try s.inStrips(x.type, order, 2 * order, Steps.widest_tile, Permuter{ .x = x, .spare = lu, .sources = sources });
+    try s.inStrips(x.type, order, 2 * order, Steps.widest_tile, Permuter{ .x = x, .spare = if (lu.isRowMajor()) lu else lu.transposed(), .sources = sources });
 }
 
 /// Gives each column of X the values of its source.
