@@ -165,8 +165,10 @@ small_b_bytes: i64,
 small_b_rows: i64,
 /// It may be this large if it has no more rows than `stream_depth`, all of which the hardware follows.
 shallow_b_bytes: i64,
-/// A larger one is read in place by up to this many.
-in_place_b_rows: i64,
+/// A larger one is read in place by up to this many, if its rows are prefetched or if it is no larger
+/// than the second, and so comes from a cache.
+in_place_b_rows: i64 = 24,
+in_place_b_bytes: i64,
 /// If not 0, a tile prefetches this far along the rows of such a B, or along the panels of a packed
 /// one. Rows that are under four times as long are prefetched a block ahead instead.
 in_place_b_lead_bytes: i64,
@@ -428,7 +430,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .small_a_bytes = @divFloor(caches.l1, 2),
         .small_b_bytes = 2 * caches.l1,
         .small_b_rows = if (is_narrow) 32 else 128,
-        .in_place_b_rows = if (caches.is_intel) 24 else 1,
+        .in_place_b_bytes = if (is_narrow) 0 else @divFloor(caches.last, 4),
         .in_place_b_lead_bytes = if (caches.is_intel) 512 else 0,
         .packed_b_lead_bytes = if (caches.is_intel and !is_narrow) 1024 else 0,
         .stream_depth = if (caches.is_intel) 32 else 16,

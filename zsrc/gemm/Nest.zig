@@ -141,8 +141,11 @@ fn readsBInPlace(nest: *const Nest, p: *const Problem) bool {
     if (!by_rows and p.n > 1) return false;
     if (d.on_matrix_unit) return p.m <= t.thin_side or @abs(p.b.row_stride) < t.unit_b_stride_bytes;
     const is_crowded = p.b.row_stride & (t.crowding_stride_bytes - 1) == 0 and p.k > t.crowding_rows;
-    const is_small = p.k *| p.n *| p.b.type.bytes() <= (if (p.k <= t.stream_depth) t.shallow_b_bytes else t.small_b_bytes) and !is_crowded;
-    return p.m <= if (is_small) t.small_b_rows else if (p.n > d.nr) @max(d.mr, t.in_place_b_rows) else t.thin_side;
+    const bytes = p.k *| p.n *| p.b.type.bytes();
+    if (!is_crowded and bytes <= if (p.k <= t.stream_depth) t.shallow_b_bytes else t.small_b_bytes) return p.m <= t.small_b_rows;
+    if (p.n <= d.nr) return p.m <= t.thin_side;
+    const keeps_up = t.in_place_b_lead_bytes > 0 or (!is_crowded and bytes <= t.in_place_b_bytes);
+    return p.m <= if (keeps_up) t.in_place_b_rows else d.mr;
 }
 
 fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {

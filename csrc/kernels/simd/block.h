@@ -151,12 +151,14 @@ static void block(const kernel_block *block) {
     }
     // Packing would wait for memory, so small items that are far are fetched during an earlier one.
     const int64_t strides = block->a.batch_stride + block->b.batch_stride;
-    const bool are_far = block->batch > 1 && block->batch * strides > block->tuning->far_stack_bytes;
+    const bool are_far =
+        block->batch > 1 && block->batch * strides > block->tuning->far_stack_bytes;
     for (int64_t item = 0; item < block->batch; item++) {
         if (are_far) {
             const int64_t a_next = block->a.batch_stride, b_next = block->b.batch_stride;
             ahead = look_ahead(item_ahead(block, block->a.data + item * a_next, a_next),
-                               item_ahead(block, block->b.data + item * b_next, b_next), all_steps(&grid));
+                               item_ahead(block, block->b.data + item * b_next, b_next),
+                               all_steps(&grid));
             grid.run.ahead = &ahead;
         }
         pack_item(SIDE_A, &block->a, item, block->m, block->k);
