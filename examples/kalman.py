@@ -1,6 +1,6 @@
 """A Kalman filter follows 10,000 objects in space, from noisy readings of their positions.
 
-The same program runs on NumPy, with ``@`` patched, and with ``pysme.linalg`` as well.
+The same program runs on NumPy, patched, and with ``pysme.linalg`` called by name.
 
 python examples/kalman.py
 """
@@ -47,7 +47,7 @@ def main(tracks: int = TRACKS) -> None:
     print("program          milliseconds  rms error")
     report("NumPy", np.linalg.solve)
     with pysme.patch_numpy():
-        report("@ patched", np.linalg.solve)
+        report("patched", np.linalg.solve)
         report("and pysme.linalg", pysme.linalg.solve)
 
 

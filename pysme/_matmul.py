@@ -28,8 +28,8 @@ def matmul(
     come from ``pack``. ``threads`` is a ceiling, and never changes the bits of the result.
     ``accumulate=np.float16`` lets a float16 product sum in float16 where that is faster.
     ``reproducible=True`` gives the same bits on every machine, in every layout and in every batch;
-    None follows ``set_reproducible``. ``algorithm="strassen"`` makes very large products faster
-    and less accurate.
+    None follows ``set_reproducible``. ``algorithm="strassen"`` is faster from sides of about
+    2000 on, but rounds worse, and spreads an infinity or a NaN to other rows and columns.
 
     >>> import numpy as np
     >>> x = np.array([100, 100], np.int8)

@@ -37,4 +37,5 @@ def assert_as_unpatched(expression, names, taken=True, tolerance=0):
             y.flags.c_contiguous,
             y.flags.f_contiguous,
         ), expression
+        assert "dot(" not in expression or x.flags.owndata == y.flags.owndata, expression
         np.testing.assert_allclose(x, y, tolerance, tolerance, err_msg=expression)

@@ -71,6 +71,7 @@ SMALL_TUNING = {
     **dict.fromkeys(("cholesky_panel_order", "unit_cholesky_panel_order"), 19),
     **{"substitution_order": 19, "qr_least_block_columns": 9, "shared_item_macs": 10**5},
     **dict.fromkeys(("strassen_side", "unit_strassen_side"), 36),
+    **dict.fromkeys(("three_products_side", "unit_three_products_side"), 9),
     **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
 }
 

@@ -21,9 +21,9 @@ CHECKS = """
 
 
 def test_every_worker_multiplies_on_pysme(tmp_path):
-    recipe = re.search(r"## Dask.*?```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[
-        1
-    ]
+    recipe = re.search(
+        r"## Worker.*?```python\n(.*?)```", (ROOT / "docs/existing-code.md").read_text(), re.S
+    )[1]
     (tmp_path / "recipe.py").write_text(recipe + CHECKS)
     done = subprocess.run(
         [sys.executable, "recipe.py"], cwd=tmp_path, capture_output=True, text=True

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import KERNEL_DTYPES, Placed, assert_equal, exact, normal, whole_numbers
+from support import BLAS_DTYPES, KERNEL_DTYPES, Placed, assert_equal, exact, normal, whole_numbers
 
 import pysme
 
@@ -42,3 +42,11 @@ def test_threads_and_alignment_change_no_bit(backend, blocks, rng, cases):
             )
             results.add(pysme.matmul(a, b, out, threads=threads).tobytes())
         assert len(results) == 1, f"{shapes} {layouts}"
+
+
+@pytest.mark.parametrize("dtype", BLAS_DTYPES)
+def test_a_gram_product_is_exactly_symmetric(backend, blocks, rng, dtype):
+    for shape in [(2, 900), (5, 7), (9, 300), (21, 3000), (37, 300), (150, 70)]:
+        for a in (normal(rng, shape, dtype), normal(rng, shape[::-1], dtype).T):
+            gram = pysme.matmul(a, a.T)
+            assert_equal(gram, gram.T, str(shape))

@@ -34,6 +34,16 @@ def nested():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as workers:
         return workers.submit(executor, "spawn").result()
 
+def lone_fork():
+    context = multiprocessing.get_context("fork")
+    queue = context.Queue()
+    context.Process(target=lambda: queue.put(work())).start()
+    return queue.get()
+
+def fork_in_a_worker():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as workers:
+        return workers.submit(lone_fork).result()
+
 def dask():
     from dask.distributed import Client
     with Client(n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
@@ -57,7 +67,7 @@ def said(tmp_path, expression, *before):
     [
         *((f"pool('{x}')", 3) for x in ("fork", "spawn", "forkserver")),
         *((f"executor('{x}')", 2) for x in ("fork", "spawn", "forkserver")),
-        *(("nested()", 1), ("loky()", 1), ("dask()", 1)),
+        *(("nested()", 1), ("fork_in_a_worker()", 3), ("loky()", 1), ("dask()", 1)),
     ],
 )
 def test_a_worker_is_patched(tmp_path, expression, threads):
@@ -68,3 +78,8 @@ def test_a_worker_inherits_the_mode_and_is_left_alone_after_unpatching(tmp_path)
     steps = "(p := __import__('pysme')).patch_numpy(), p.set_reproducible(True), pool('spawn'),"
     steps += "p.unpatch_numpy(), pool('spawn')"
     assert said(tmp_path, f"({steps})[2:]") == "((1, 3, True), None, None)"
+
+
+def test_joblib_does_not_keep_workers_across_a_patch(tmp_path):
+    steps = "loky(), (p := __import__('pysme')).patch_numpy(), loky(), p.unpatch_numpy(), loky()"
+    assert said(tmp_path, f"({steps})[::2]") == "(None, (1, 1, False), None)"

@@ -134,7 +134,14 @@ def test_what_einsum_takes_and_leaves(rng):
     ):
         assert_as_unpatched(f"np.einsum({arguments})", names)
     for arguments in [
-        *("'ij,jk->i', a, b", "'ij,ij->ij', a, a", "'ii,ij', a[:, :70], a", "'ij,jk->ii', a, b"),
+        *(
+            "'ij,jk->i', a, b",
+            "'...i,...j->ij', b, b",
+            "'ij,jk - > ik', a, b",
+            "'ij,ij->ij', a, a",
+            "'ii,ij', a[:, :70], a",
+            "'ij,jk->ii', a, b",
+        ),
         *(
             "'ij,jk', a, a",
             "'ij,jk', s, b",

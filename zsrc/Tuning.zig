@@ -41,7 +41,7 @@ unit_gemv_dot_ps: i64 = 5500,
 core_multiply_ps: i64 = 61,
 core_load_a_ps: i64 = 95,
 core_load_b_ps: i64 = 240,
-core_write_ps: i64 = 450,
+core_write_ps: i64 = 400,
 /// For widening a vector of B, and for finishing one of C.
 core_widen_ps: i64 = 250,
 core_finish_ps: i64 = 550,
@@ -130,11 +130,12 @@ pieces_bytes: i64 = 2 << 20,
 // Strassen's scheme (gemm/strassen.zig).
 
 /// The least side of a product that repays the sums around it. Cores share the memory that those
-/// come from, so it grows with their number. A unit multiplies as fast as many of them.
+/// come from, so it grows with their number. A unit is modelled to save less than they cost at any size.
 strassen_side: i64,
-unit_strassen_side: i64 = 4096,
-/// Three products in place of four save more, and so pay from a side this many times shorter.
-complex_side_ratio: i64 = 4,
+unit_strassen_side: i64 = 1 << 40,
+/// Three real products in place of four save more, and so pay sooner.
+three_products_side: i64,
+unit_three_products_side: i64 = 1024,
 /// Blocks that are summed come from memory in short runs, and are prefetched this far ahead.
 terms_lead_bytes: i64 = 2048,
 /// The most that the sum of some blocks of A may take.
@@ -205,7 +206,7 @@ b_depth_percent: i64,
 prefetched_b_depth_percent: i64,
 thin_b_depth_percent: i64 = 50,
 /// Few rows gain nothing from a block deeper than this, and a shorter sum rounds better.
-few_rows_depth: i64 = 1024,
+few_rows_depth: i64 = 512,
 /// A product of bools looks this often at whether all of a patch is true, and so finished.
 truth_depth: i64 = 256,
 /// A panel of A stays in L1 while B streams past it.
@@ -414,6 +415,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
     // A tile of 256 bits or less reads each element of A so often that packing it soon pays.
     const is_narrow = backend.onCore() == .avx2 or backend.onCore() == .neon;
     const far_bytes = if (caches.is_intel) @divFloor(3 * caches.l2, 4) else @min(@divFloor(caches.l2, 2), 256 << 10);
+    const strassen_side = @as(i64, if (is_narrow) 512 else 1024) * @max(std.math.sqrt(@as(u64, @intCast(topology.cpus)) / 2), 1);
     return .{
         .unit_count = topology.units,
         .core_count = @max(topology.cpus - topology.efficiency_cpus, 1),
@@ -424,7 +426,8 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .dots_rows_bytes = @divFloor(caches.l1, 2),
         .streamed_bytes = if (caches.is_intel) @divFloor(caches.last, 4) else 0,
         .shallow_b_bytes = @divFloor(caches.l2, 4),
-        .strassen_side = @as(i64, if (is_narrow) 512 else 1024) * @max(std.math.sqrt(@as(u64, @intCast(topology.cpus)) / 2), 1),
+        .strassen_side = strassen_side,
+        .three_products_side = @divFloor(strassen_side, 4),
         .regroup_bytes = caches.l1,
         .a_in_place_tiles = if (is_narrow) 4 else 1 << 40,
         .small_a_bytes = @divFloor(caches.l1, 2),

@@ -15,6 +15,7 @@ namespace patch {
     int *a, int *b, int *c, int *d, int *e, int *f, int *g, int *h, int *i, int *j, int *k,        \
         int *l, int *m, int *n, int *o
 #define FORTRAN_ARGUMENTS a, b, c, d, e, f, g, h, i, j, k, l, m, n, o
+// Only those of BLAS return anything: whether they did the work.
 using Routine = bool (*)(FORTRAN_PARAMETERS);
 
 struct Family {
@@ -45,6 +46,7 @@ inline Routine our_routines[ROUTINE_COUNT], original_routines[ROUTINE_COUNT];
 
 [[gnu::noinline]] inline void call_routine(FORTRAN_PARAMETERS, size_t index) {
     const Family &family = FAMILIES[index / 4];
+    // Place 0 stands for an argument that the routine lacks.
     const int none = 0, *const given[] = {&none, FORTRAN_ARGUMENTS};
     const int rows = *given[family.sizes[0]], columns = *given[family.sizes[1]],
               depth = *given[family.sizes[2]];

@@ -28,7 +28,8 @@ struct Data {
     Span sealed = {};
 };
 
-inline uintptr_t page_of(uintptr_t address) { return address & -uintptr_t(getpagesize()); }
+inline uintptr_t page_bytes() { return uintptr_t(sysconf(_SC_PAGESIZE)); }
+inline uintptr_t page_of(uintptr_t address) { return address & -page_bytes(); }
 
 #ifdef __APPLE__
 inline Data data_around(uintptr_t address) {
@@ -78,9 +79,9 @@ inline Data data_around(uintptr_t address) {
 inline bool write(const Data &data, uintptr_t at, uintptr_t value) {
     void *page = reinterpret_cast<void *>(page_of(at));
     const bool is_sealed = data.sealed.holds(at);
-    if (is_sealed && mprotect(page, getpagesize(), PROT_READ | PROT_WRITE) != 0) return false;
+    if (is_sealed && mprotect(page, page_bytes(), PROT_READ | PROT_WRITE) != 0) return false;
     __atomic_store_n(reinterpret_cast<uintptr_t *>(at), value, __ATOMIC_RELEASE);
-    if (is_sealed) mprotect(page, getpagesize(), PROT_READ);
+    if (is_sealed) mprotect(page, page_bytes(), PROT_READ);
     return true;
 }
 

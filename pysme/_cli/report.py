@@ -1,6 +1,7 @@
 """The table with which ``pysme run --report`` ends."""
 
 import atexit
+import contextlib
 import os
 import sys
 import time
@@ -34,7 +35,9 @@ def _print(process: int, start: float) -> None:
     if rest := rows[_ROWS_SHOWN:]:
         others = f"{len(rest)} more", "", "", sum(x[3] for x in rest), sum(x[4] for x in rest)
         rows[_ROWS_SHOWN:] = [others]
-    sys.stdout.flush()
+    # The program may have closed it.
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        sys.stdout.flush()
     show(
         ["function", "dtype", "m x n x k", "calls", "seconds", "share of the run"],
         ([*x[:4], f"{x[4]:.3f}", f"{x[4] / whole:.1%}"] for x in [*rows, total]),

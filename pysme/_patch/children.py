@@ -7,6 +7,7 @@ One more entry patches the child as it is unpickled. A forked child is patched a
 import contextlib
 import multiprocessing
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -26,6 +27,9 @@ def _pool_size() -> int:
     """
     for frame, _ in traceback.walk_stack(None):
         place = frame.f_globals.get("__name__"), frame.f_code.co_name
+        if place == ("multiprocessing.process", "_bootstrap"):
+            # What lies beyond has forked this process, and is not starting another.
+            break
         if place == ("multiprocessing.pool", "_repopulate_pool_static"):
             return int(frame.f_locals.get("processes", 1))
         if place == ("concurrent.futures.process", "_spawn_process"):
@@ -60,12 +64,20 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
+def _renew_joblibs_workers() -> None:
+    """It keeps them for the next call, unless that has other arguments than those that it noted."""
+    if getattr(executor := sys.modules.get("joblib.executor"), "_executor_args", None):
+        vars(executor)["_executor_args"] = {}
+
+
 @contextlib.contextmanager
 def door(patch: Callable[[], object]) -> Iterator[None]:
     if not _settings():
         left_alone["worker processes"] = "multiprocessing lacks the table that pysme knows"
     _settings()["pysme"] = _Inheritance(patch)
+    _renew_joblibs_workers()
     try:
         yield
     finally:
+        _renew_joblibs_workers()
         _settings().pop("pysme", None)

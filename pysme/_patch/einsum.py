@@ -23,7 +23,7 @@ _LEAST_ELEMENTS = 2**12
 #: Copying an operand to join its axes is repaid only if each of its elements is used this often.
 _LEAST_USES = 8
 Shape: TypeAlias = tuple[int, ...]
-_TERM = r"([a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*)"
+_TERM = r"([a-zA-Z ]*(?:\.\.\.)?[a-zA-Z ]*)"
 _SUBSCRIPTS = re.compile(f"{_TERM},{_TERM}(?:->{_TERM})?")
 
 
@@ -37,16 +37,26 @@ class _Labels(NamedTuple):
     columns: str
     depth: str
 
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.a, self.b, self.result
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return self.rows, self.columns, self.depth
+
 
 def _labels(subscripts: str, a_axes: int, b_axes: int) -> _Labels | None:
     """None for a diagonal, for a sum within one operand, and for any mistake."""
-    if not (match := _SUBSCRIPTS.fullmatch(subscripts.replace(" ", ""))):
+    if not (match := _SUBSCRIPTS.fullmatch(subscripts)):
         return None
-    a, b, result = match.groups()
+    a, b, result = (x and x.replace(" ", "") for x in match.groups())
     if result is None:
         result = "..." + "".join(sorted(x for x in a + b if (a + b).count(x) == 1))
     # The axes that dots stand for get labels of their own, counted from the last.
     counts = [axes + 3 - len(x) if "." in x else 0 for x, axes in ((a, a_axes), (b, b_axes))]
+    if max(counts) and "." not in result:
+        return None
     a, b, result = (
         x.replace("...", "".join(chr(0x100 + i) for i in range(count, 0, -1)))
         for x, count in zip((a, b, result), (*counts, max(counts)), strict=True)
@@ -70,7 +80,7 @@ def _empty_result(a: NDArray[Any], b: NDArray[Any], labels: _Labels) -> NDArray[
         ["reduce_ok"],
         [["readonly"], ["readonly"], ["readwrite", "allocate"]],
         [None, None, np.promote_types(a.dtype, b.dtype)],
-        op_axes=[[own.find(x) for x in order] for own in labels[:3]],
+        op_axes=[[own.find(x) for x in order] for own in labels.terms],
     )
     return iterator.operands[2]
 
@@ -88,8 +98,8 @@ def _is_read_in_place(a: NDArray[Any], b: NDArray[Any], labels: _Labels) -> bool
         b, labels.b, labels.batch
     ):
         return False
-    joined = [group for group in labels[4:] if len(group) > 1]
-    are_runs = all(x in own for x in joined for own in labels[:3] if x[0] in own)
+    joined = [group for group in labels.sides if len(group) > 1]
+    are_runs = all(x in own for x in joined for own in labels.terms if x[0] in own)
     return a.dtype == b.dtype and (
         not joined or (are_runs and a.flags.c_contiguous and b.flags.c_contiguous)
     )
@@ -105,7 +115,7 @@ def _sizes(
     sizes = dict(zip(labels.a, a, strict=True))
     if any(sizes.setdefault(x, n) != n for x, n in zip(labels.b, b, strict=True)):
         return None
-    items, m, n, k = (math.prod(sizes[x] for x in group) for group in labels[3:])
+    items, m, n, k = (math.prod(sizes[x] for x in group) for group in (labels.batch, *labels.sides))
     if k <= 1 or items * m * n * k < least_macs:
         return None
     return labels, tuple(sizes[x] for x in labels.batch), (items, m, n, k)

@@ -68,6 +68,7 @@ def _stand_in(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
     least_each = _LEAST_MATRIX_ELEMENTS.get(function, 0)
 
     def gufunc(a: Array, *more: Any, **keywords: Any) -> Any:
+        # Each item has an element or more, so this cheap test settles the smallest calls.
         if a.size < _LEAST_ITEMS and not (get_reproducible() and a.size):
             return original(a, *more, **keywords)
         each = a.shape[-2] * a.shape[-1]

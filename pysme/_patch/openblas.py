@@ -44,5 +44,6 @@ def door() -> Iterator[None]:
     try:
         yield
     finally:
-        os.environ.pop(_VARIABLE, None)
+        if os.environ.get(_VARIABLE) == _BRIEF:
+            del os.environ[_VARIABLE]
         _restart_workers()

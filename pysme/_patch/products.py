@@ -49,8 +49,8 @@ def _general_dot(a: Any, b: Any, is_inner: bool) -> Any:
         return None
     dtype = np.promote_types(left.dtype, right.dtype)
     rows = converted(left, dtype).reshape(-1, len(right))
-    result = rows.dot(converted(right, dtype).reshape(len(right), -1))
-    result = result.reshape(left.shape[:-1] + right.shape[1:])
+    result = np.empty(left.shape[:-1] + right.shape[1:], dtype)
+    rows.dot(converted(right, dtype).reshape(len(right), -1), result.reshape(len(rows), -1))
     if not result.ndim:
         return result[()]
     return result.view(np.memmap) if type(a) is type(b) is np.memmap else result

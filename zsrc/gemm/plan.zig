@@ -66,8 +66,9 @@ pub const Plan = union(enum) {
 
 fn repaysMirror(p: *const Problem) bool {
     const t = p.tuning;
-    return p.isGram() and p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth and
-        @max(p.m, p.k) > t.direct_side and p.a.type.isBlas() and p.mayTranspose() and p.isPlain() and p.layer == null and matrix.equals(p.beta, 0);
+    const is_large = p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth and @max(p.m, p.k) > t.direct_side;
+    // Two complex triangles would round differently, and the result would not be quite symmetric.
+    return p.isGram() and (is_large or (p.a.type.isComplex() and p.m > 1)) and p.a.type.isBlas() and p.mayTranspose() and p.isPlain() and p.layer == null and matrix.equals(p.beta, 0);
 }
 
 fn mirror(p: *Problem) void {

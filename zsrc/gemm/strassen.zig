@@ -41,7 +41,8 @@ const Scheme = struct {
         const least = if (p.kernel.onUnit()) t.unit_strassen_side else t.strassen_side;
         var levels: u2 = 0;
         while (levels < most_levels and side >> (levels + 1) >= least) levels += 1;
-        if (levels == 0 and !(p.a.type.isComplex() and side >= @divFloor(least, t.complex_side_ratio))) return null;
+        const least_complex = if (p.kernel.onUnit()) t.unit_three_products_side else t.three_products_side;
+        if (levels == 0 and !(p.a.type.isComplex() and side >= least_complex)) return null;
         if (!p.c.isRowMajor()) p.transpose();
         return .{ .levels = levels, .kernel = call.machine.kernel(p.a.type.realPart(), p.a.type.realPart(), .usual) catch return null };
     }
