@@ -143,7 +143,7 @@ fn readsBInPlace(nest: *const Nest, p: *const Problem) bool {
     const is_crowded = p.b.row_stride & (t.crowding_stride_bytes - 1) == 0 and p.k > t.crowding_rows;
     const bytes = p.k *| p.n *| p.b.type.bytes();
     if (!is_crowded and bytes <= if (p.k <= t.stream_depth) t.shallow_b_bytes else t.small_b_bytes) return p.m <= t.small_b_rows;
-    if (p.n <= d.nr) return p.m <= t.thin_side;
+    if (p.n <= @max(d.nr, t.thin_side)) return p.m <= t.thin_side;
     const keeps_up = t.in_place_b_lead_bytes > 0 or (!is_crowded and bytes <= t.in_place_b_bytes);
     return p.m <= if (keeps_up) t.in_place_b_rows else d.mr;
 }

@@ -65,19 +65,23 @@ INLINE void dot_tile(const kernel_block *block, const char *a, const char *b, ch
     for (int j = 0; j < shape.columns; j++)
         lines.columns[j] = b + MIN(j, columns - 1) * block->b.lane_stride;
 
-    vector sums[DOT_ROWS * DOT_COLUMNS * PARTS] = {};
+    vector sums[MAX(DOT_ROWS, 2) * DOT_COLUMNS * PARTS] = {};
     int64_t p = 0;
-    // One sum would wait for itself at every step, so a lone dot product takes turns between
-    // several.
-    if (shape.columns == 1 && count >= 2 * DOT_COLUMNS * LANES) {
+    // A sum waits for itself at every step, so a lone row takes turns between several: if it meets
+    // one column, or on a core with short vectors, which has twice the multipliers.
+    const int turns = shape.columns == 1 ? 4 : shape.rows == 1 && VECTOR_BYTES == 16 ? 2 : 1;
+    if (turns > 1 && block->m == 1 && count >= 2 * turns * LANES) {
 #pragma nounroll
-        for (; p + DOT_COLUMNS * LANES <= count; p += DOT_COLUMNS * LANES) {
+        for (; p + turns * LANES <= count; p += turns * LANES) {
 #pragma unroll
-            for (int i = 0; i < DOT_COLUMNS; i++)
-                dot_step(sums + i * PARTS, block, &lines, p + i * LANES, LANES, shape);
+            for (int i = 0; i < turns; i++)
+                dot_step(sums + i * outputs, block, &lines, p + i * LANES, LANES, shape);
+#pragma unroll
+            for (int j = 0; shape.columns > 1 && j < shape.columns; j++)
+                if (ahead) prefetch_near(lines.columns[j] + ahead + p * SCALAR_BYTES);
         }
 #pragma unroll
-        for (int i = PARTS; i < DOT_COLUMNS * PARTS; i++) sums[i % PARTS] += sums[i];
+        for (int i = outputs; i < turns * outputs; i++) sums[i % outputs] += sums[i];
     }
 #pragma nounroll
     for (; p + LANES <= count; p += LANES) {
