@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pysme
@@ -37,11 +38,19 @@ def test_check_reports_on_every_backend_and_names_nobody():
     for backend in pysme.info()["backends"]:
         assert f"### {backend}\n" in done.stdout
     assert "same bits under signals | ok" in done.stdout and "GFLOPS by threads: 1: " in done.stdout
+    assert "  same bits under signals\n" in done.stderr
     words = done.stdout.split()
     assert (
         not {getpass.getuser(), socket.gethostname()} & set(words)
         and str(Path.home()) not in done.stdout
     )
+
+
+def test_check_times_a_stack_although_the_system_blas_has_none():
+    case = next(
+        x for x in suite.GROUPS["stack"][0](np.dtype("f")) if x.label in probe.TIMED["stack"]
+    )
+    assert "NumPy" in probe.speed(case, 0.001)
 
 
 def test_check_says_what_to_set():

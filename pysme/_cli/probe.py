@@ -138,7 +138,8 @@ def cross_check(n: int) -> str:
 def speed(case: Case, seconds: float) -> str:
     contest = case.prepare()
     arrays = [contest.names[x] for x in ("a", "b", "out")]
-    if (system := cblas.platform_blas()) and system.routines(*arrays):
+    # Only MKL has a routine for stacks.
+    if arrays[0].ndim == 2 and (system := cblas.platform_blas()) and system.routines(*arrays):
         contest.names["system"] = system.bind(*arrays)
         contest.statements[system.name] = "(system(), out)[1]"
     found = timing.measure(case, contest, 1, seconds)
@@ -197,11 +198,15 @@ def scaling(n: int) -> str:
 
 
 def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
-    side = 200 if quick else 1024 if pysme.info()["backend"] == "portable" else 2048
+    # The slower backends get less work, and are timed only to show that they are slower.
+    is_fastest = pysme.info()["backend"] == pysme.info()["backends"][0]
+    side = 200 if quick else 2048 if is_fastest else 1024
     yield f"float32 {side}^3", partial(scaling, side)
     names = [x for x in TYPE_NAMES if x != "bfloat16" or find_spec("ml_dtypes")]
     for name in names:
-        is_large = not quick and name.startswith(("float", "bfloat", "complex"))
+        is_large = not quick and (
+            name.startswith(("float", "bfloat", "complex")) if is_fastest else name == "float32"
+        )
         yield (
             f"{name} is exact",
             partial(products, suite.dtype_named(name), SHAPES + LARGE_SHAPES * is_large),
@@ -213,16 +218,15 @@ def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "reproducible mode has the known bits", same_bits_as_everywhere
     yield "no false warnings", no_false_warnings
     yield "agrees with the system BLAS", partial(cross_check, 70 if quick else 500)
-    cube = (64, 64, 64) if quick else (1024, 1024, 1024)
+    cube = (64, 64, 64) if quick else (1024, 1024, 1024) if is_fastest else (512, 512, 512)
     names = ["float32"] * quick + ["float64", "complex64", "float16", "int8"]
     timed = [suite.product("types", suite.dtype_named(name), cube) for name in names]
-    # The slower backends are timed only to show that they are slower.
-    if not quick and pysme.info()["backend"] == pysme.info()["backends"][0]:
+    if not quick and is_fastest:
         for group, labels in TIMED.items():
             timed += [x for x in suite.GROUPS[group][0](np.dtype("f")) if x.label in labels]
     for case in timed:
         label = f"{case.group}: {case.dtype} {case.label}, one thread"
-        yield label, partial(speed, case, 0.01 if quick else 0.2)
+        yield label, partial(speed, case, 0.01 if quick else 0.1)
     if pysme.info()["backend"] == "sme2":
         yield from model_check.steps(quick)
 
