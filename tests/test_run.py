@@ -92,3 +92,15 @@ raise SystemExit(4)"""
         "matmul float32 3 of 100 x 100 x 100 1",
     ]
     assert "pysme left a door alone, because it is odd." in done.stderr
+
+
+@pytest.mark.host
+def test_the_benchmark_of_whole_programs_notices_another_result(tmp_path):
+    from bench import whole_programs
+
+    assert not [x for x in whole_programs.PROGRAMS.values() if "pysme" in x.read_text()]
+    (program := tmp_path / "program.py").write_text("print(1)")
+    assert min(whole_programs.measure(program, 1, 1)) > 0
+    program.write_text("import sys; print(int('pysme' in sys.modules))")
+    with pytest.raises(AssertionError, match="program"):
+        whole_programs.measure(program, 1, 1)

@@ -49,11 +49,11 @@ def _general_dot(a: Any, b: Any, is_inner: bool) -> Any:
         return None
     dtype = np.promote_types(left.dtype, right.dtype)
     rows = converted(left, dtype).reshape(-1, len(right))
-    result = np.empty(left.shape[:-1] + right.shape[1:], dtype)
-    rows.dot(converted(right, dtype).reshape(len(right), -1), result.reshape(len(rows), -1))
-    if not result.ndim:
-        return result[()]
-    return result.view(np.memmap) if type(a) is type(b) is np.memmap else result
+    kind = np.memmap if type(a) is type(b) is np.memmap else np.ndarray
+    result = np.ndarray.__new__(kind, left.shape[:-1] + right.shape[1:], dtype)
+    columns = converted(right, dtype).reshape(len(right), -1)
+    rows.dot(columns, np.asarray(result).reshape(len(rows), -1))
+    return result if result.ndim else result[()]
 
 
 def _dot_warns() -> bool:
