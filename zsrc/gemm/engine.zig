@@ -39,7 +39,9 @@ noinline fn unitsAreFaster(p: *const Problem) bool {
     const b_bytes = if (p.narrow()) |w| real(w.storage.bits()) / 8 else real(p.b.type.bytes());
     const bytes = real(p.items()) * (real(p.k) * (real(p.m * p.a.type.bytes()) + real(p.n) * b_bytes) + real(p.m * p.n) * real(p.c.type.bytes()));
     const memory = if (bytes > real(t.cluster_l2_bytes)) bytes / real(t.cluster_bytes_a_ns * t.unit_count) else 0;
-    const core_work = times.core / real(t.core_multiply_ps) * 1000 * core_vector_bytes / @sizeOf(f32);
+    // Cores are shared out by the elements that they move too, which for a shallow product is the most.
+    const writing = real(p.items()) * real(p.m) * real(p.n) * real(t.move_macs);
+    const core_work = @max(times.core / real(t.core_multiply_ps) * 1000 * core_vector_bytes / @sizeOf(f32), if (p.region() == .full) writing else 0);
     const on_cores = shared(t, times.core, @min(real(t.core_count), core_work / real(t.worker_macs)));
     const on_units = call + shared(t, times.unit, @min(real(t.unit_count), asUnitWork(t, times.unit) / real(t.unit_worker_macs)));
     return on_units <= @max(@max(allowed, 1) * on_cores, memory);
