@@ -28,6 +28,7 @@ ROUTES = {
     "no product": Case("scale", (90, 0), (0, 140), is_cut=False),
     "one call": Case("direct", (19, 21), (21, 31), is_cut=False),
     "vector times matrix": Case("gemv", (1, 75), (75, 301)),
+    "vector times narrow matrix": Case("gemv", (1, 75), (75, 29), is_cut=False),
     "matrix times vector": Case("gemv", (301, 75), (75, 1)),
     "stepped vector product": Case("gemv", (1, 75), (75, 602), lambda a, b: (a, b[:, ::2])),
     "long dot product": Case("gemv", (1, 2001), (2001, 1)),
@@ -39,6 +40,7 @@ ROUTES = {
     "long k": Case("split_k", (17, 403), (403, 19)),
     "gram": Case("syrk", (GRAM_ROWS, 37), (0, 0), lambda a, _: (a, a.T)),
     "blocks": Case("packed", (83, 37), (37, 131)),
+    "bands of columns": Case("packed", (37, 83), (37, 301), lambda a, b: (a.T, b)),
     "packed": Case("packed", (83, 37), (37, 131), lambda a, b: (a, pysme.pack(b))),
     "stack": Case("stack", (7, 17, 37), (7, 37, 19)),
     "swapped stack": Case(

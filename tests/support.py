@@ -72,6 +72,8 @@ SMALL_TUNING = {
     **{"substitution_order": 19, "qr_least_block_columns": 9, "shared_item_macs": 10**5},
     **dict.fromkeys(("strassen_side", "unit_strassen_side"), 36),
     **dict.fromkeys(("three_products_side", "unit_three_products_side"), 9),
+    **{"direct_steps": 24, "a_band_bytes": 512, "copying_rows": 20, "late_packing_bytes": 4096},
+    **{"aligned_dots_columns": 9, "near_a_bytes": 1 << 14, "streamed_bytes": 1 << 14},
     **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
 }
 

@@ -244,3 +244,13 @@ def test_a_million_calls_leak_nothing_and_keep_their_bits():
         assert after[0] - before[0] < 12 << 20, (before, after)
     """
     run_python(code, **small(2))
+
+
+@pytest.mark.parametrize("dtype", KERNEL_DTYPES)
+def test_a_small_stepped_matrix_times_a_vector(backend, rng, dtype):
+    """Its copy must be in the kernel's order, whichever way the planner turns the product."""
+    for m in (2, 5, 9, 19, 33, 70):
+        for k in (1, 2, 3, 4, 7):
+            a, x = whole_numbers(rng, (m, 3 * k), dtype)[:, ::3], whole_numbers(rng, (k,), dtype)
+            assert_equal(pysme.matmul(a, x), exact(a, x), f"{m} x {k}")
+            assert_equal(pysme.matmul(x, a.T), exact(x, a.T), f"{m} x {k}")

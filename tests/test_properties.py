@@ -16,8 +16,10 @@ from support import (
     Placed,
     assert_equal,
     bfloat16,
+    configured,
     exact,
     normal,
+    tuning,
     whole_numbers,
 )
 
@@ -100,6 +102,12 @@ def test_matmul_is_exact_on_whole_numbers(variant, blocks, rng, cases):
         assert pysme.matmul(a, right, out.array, dtype=dtype, threads=threads) is out.array
         assert_equal(out.array.astype(expected.dtype), expected, note + describe(out.array))
         assert out.gaps_are_untouched(), note
+
+
+@pytest.mark.parametrize("percent", [1, 150, 10**6])
+def test_the_ways_that_the_planner_would_pass_over_are_exact_too(backend, rng, cases, percent):
+    with configured(_PYSME_TUNING=tuning(other_way_percent=percent, direct_side=1, direct_steps=1)):
+        test_matmul_is_exact_on_whole_numbers(backend, None, rng, cases)
 
 
 def test_bits_do_not_depend_on_threads(backend, blocks, rng, cases):

@@ -64,6 +64,12 @@ helping_depth: i64 = 256,
 /// With no side longer than this, planning blocks would rival the arithmetic.
 direct_side: i64,
 unit_direct_side: i64 = 128,
+/// On a core the same holds for any shape with no more steps of a tile than this, counting the second
+/// number for each tile's beginning and end. Only then may it have a B that must be packed.
+direct_steps: i64 = 400,
+direct_tile_steps: i64 = 8,
+/// Past this depth, a few sums that each wait for themselves are slower than planned dot products.
+direct_depth: i64 = 128,
 /// Up to this, one tile is sooner done than a gemv has been set up.
 gemv_least_macs: i64 = 64,
 /// A stack of dot products sets up only once, and from this depth fills enough of a vector.
@@ -91,20 +97,25 @@ latency_slots: i64,
 shuffle_slots: i64 = 2,
 move_slots: i64 = 3,
 tile_slots: i64 = 30,
+/// For each item of a stack whose sums must then be copied into place.
+item_copy_slots: i64 = 150,
 /// For a tile's column of an A whose rows are not contiguous.
 gather_a_slots: i64,
 /// For writing part of a vector, where there are no mask registers.
 ragged_slots: i64,
 /// A dot product's loads often cross cache lines. In the end it adds up its lanes.
-dots_load_percent: i64 = 200,
-add_up_slots: i64 = 5,
-/// For an entry of the table by which lanes pick their factors.
+dots_load_percent: i64,
+add_up_slots: i64 = 4,
+/// For an entry of the table by which lanes pick their factors, and for each step of doing so.
 table_slots: i64 = 20,
+pick_slots: i64,
 /// A product no deeper than this, and this many tiles wide, only waits for its writes.
-streamed_depth: i64 = 4,
-streamed_tiles: i64 = 2,
-/// Intel's cores then write it fastest a row at a time, while C stays in the last level.
+streamed_depth: i64 = 2,
+streamed_tiles: i64 = 4,
+/// Intel's cores then write it fastest a row at a time, while C is no larger than this, and with
+/// narrow vectors only if it has few rows.
 streamed_bytes: i64,
+streamed_rows: i64,
 /// Items up to this size are multiplied an element at a time sooner than they are packed, and up to
 /// the second if lanes can pick their factors.
 tiny_macs: i64 = 48,
@@ -161,6 +172,9 @@ small_a_bytes: i64,
 /// So may one that meets few tiles, if its columns lie so close that a cache line serves several tiles.
 close_a_tiles: i64 = 2,
 close_a_bytes: i64 = 1024,
+/// Or a few more tiles, if it is so small that it comes from L2, and is not crowded there.
+near_a_tiles: i64 = 4,
+near_a_bytes: i64,
 /// A B this small is read in place by up to `small_b_rows` rows of A.
 small_b_bytes: i64,
 small_b_rows: i64,
@@ -168,7 +182,7 @@ small_b_rows: i64,
 shallow_b_bytes: i64,
 /// A larger one is read in place by up to this many, if its rows are prefetched or if it is no larger
 /// than the second, and so comes from a cache.
-in_place_b_rows: i64 = 24,
+in_place_b_rows: i64,
 in_place_b_bytes: i64,
 /// If not 0, a tile prefetches this far along the rows of such a B, or along the panels of a packed
 /// one. Rows that are under four times as long are prefetched a block ahead instead.
@@ -204,7 +218,7 @@ prefetched_b_block_bytes: i64,
 b_depth_percent: i64,
 /// The same for a prefetched B. With thin rows it is shallow and wide, so that its rows are long runs.
 prefetched_b_depth_percent: i64,
-thin_b_depth_percent: i64 = 50,
+thin_b_depth_percent: i64,
 /// Few rows gain nothing from a block deeper than this, and a shorter sum rounds better.
 few_rows_depth: i64 = 512,
 /// A product of bools looks this often at whether all of a patch is true, and so finished.
@@ -213,6 +227,8 @@ truth_depth: i64 = 256,
 a_panel_bytes: i64,
 /// A packed block of A need only be in the last level, which many cores share.
 a_block_bytes: i64,
+/// A block over twice this size is packed in bands of it, each fetched while the one before is multiplied.
+a_band_bytes: i64,
 /// A block of A that is read in place costs no memory.
 a_in_place_bytes: i64 = 32 << 20,
 /// Shallow panels are padded, and take as much room as if they were this deep.
@@ -233,6 +249,9 @@ gemv_vector_bytes: i64,
 /// this many bytes of each, too few to repay adding up the lanes.
 dots_rows_bytes: i64,
 dots_least_bytes: i64 = 2048,
+/// So many rows, if they meet so many columns, repay a copy in which no load crosses a cache line.
+aligned_dots_rows: i64 = 2,
+aligned_dots_columns: i64 = 64,
 /// A piece of a matrix that must be staged stays in L1, and holds the lines that are read together.
 gemv_stage_bytes: i64,
 gemv_lines: i64 = 8,
@@ -371,18 +390,27 @@ kernel: Kernel,
 pub const Kernel = extern struct {
     /// An operand this large is unlikely to be in L2 already, and so is prefetched.
     far_bytes: i64,
-    /// The same for a whole stack.
-    far_stack_bytes: i64 = 2 << 20,
+    /// The same for a whole stack, which Intel's cores fetch well enough from the last level.
+    far_stack_bytes: i64,
     /// Up to this size, the next item of a stack is fetched into L1, this far ahead of its use.
     small_item_bytes: i64,
     stack_lead_bytes: i64 = 4096,
+    /// An operand of a later item is fetched into L2 up to this size, at which several of each fit there.
+    fetched_item_bytes: i64,
     /// Under this size, one run of the tile loop takes the same tile from items that total the second.
     tiny_item_bytes: i64 = 2048,
     tiny_run_bytes: i64 = 8192,
+    /// In a larger item, a row that is a single tile must be this deep to repay a run of its own.
+    row_run_depth: i64 = 8,
     /// A stack must be this long to repay the table that puts several items in one vector.
     lane_table_items: i64 = 64,
-    /// With no more rows, each panel of B is packed just before its only use, and never leaves L1.
+    /// With no more rows, B is packed this many bytes at a time just before their only use.
     late_packing_rows: i64 = 32,
+    late_packing_bytes: i64 = 16 << 10,
+    /// With no more rows, B is packed by the first tiles that read it. That needs a core which keeps
+    /// up with loads from far apart, if they are asked for this many rows ahead.
+    copying_rows: i64,
+    copying_lead_rows: i64 = 4,
     /// Weights that stream past a few rows are prefetched this far ahead in each panel.
     panel_lead_bytes: i64 = 2048,
     /// Columns that are far are prefetched this far ahead of their dot products.
@@ -396,8 +424,10 @@ pub const Kernel = extern struct {
     shallow_depth: i64 = 32,
     banded_tiles: i64 = 4,
     band_tiles: i64 = 8,
-    /// Prefetching for such a tile costs so much that C must be this large to repay it.
+    /// Prefetching for such a tile costs so much that C must be this large to repay it. Intel's cores
+    /// want it as soon as C outgrows L1, unless it is one tile wide, and so is written as one stream.
     far_shallow_bytes: i64,
+    far_narrow_bytes: i64,
     /// A unit that reads B in place has the core prefetch this many rows ahead.
     unit_prefetch_rows: i64 = 16,
     /// It does not if they lie a multiple of this apart. A strip then crowds into so few sets of L2
@@ -409,9 +439,12 @@ pub const Kernel = extern struct {
 
 /// No block is larger, whatever the caches, which is what bounds scratch memory.
 const largest_block_bytes = 8 << 20;
+/// A larger last level is shared by dozens of cores, and is nearly as far from each as memory is.
+const most_last_level_bytes = 32 << 20;
 
 pub fn of(topology: Topology, backend: Backend) Tuning {
     const caches = topology.caches;
+    const last_share = @min(caches.last, most_last_level_bytes);
     // A tile of 256 bits or less reads each element of A so often that packing it soon pays.
     const is_narrow = backend.onCore() == .avx2 or backend.onCore() == .neon;
     const far_bytes = if (caches.is_intel) @divFloor(3 * caches.l2, 4) else @min(@divFloor(caches.l2, 2), 256 << 10);
@@ -424,16 +457,19 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .latency_slots = if (backend.onCore() == .neon) 12 else 8,
         .stream_block_bytes = @divFloor(caches.l1, 2),
         .dots_rows_bytes = @divFloor(caches.l1, 2),
-        .streamed_bytes = if (caches.is_intel) @divFloor(caches.last, 4) else 0,
+        .streamed_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else 0,
+        .streamed_rows = if (is_narrow) 12 else 1 << 40,
         .shallow_b_bytes = @divFloor(caches.l2, 4),
         .strassen_side = strassen_side,
         .three_products_side = @divFloor(strassen_side, 4),
         .regroup_bytes = caches.l1,
-        .a_in_place_tiles = if (is_narrow) 4 else 1 << 40,
+        .a_in_place_tiles = if (!is_narrow) 1 << 40 else if (caches.is_intel) 8 else 4,
         .small_a_bytes = @divFloor(caches.l1, 2),
+        .near_a_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else 0,
         .small_b_bytes = 2 * caches.l1,
-        .small_b_rows = if (is_narrow) 32 else 128,
-        .in_place_b_bytes = if (is_narrow) 0 else @divFloor(caches.last, 4),
+        .small_b_rows = if (caches.is_intel) 64 else if (is_narrow) 32 else 128,
+        .in_place_b_rows = if (!caches.is_intel) 24 else if (is_narrow) 12 else 18,
+        .in_place_b_bytes = if (is_narrow) 0 else @divFloor(last_share, 4),
         .in_place_b_lead_bytes = if (caches.is_intel) 512 else 0,
         .packed_b_lead_bytes = if (caches.is_intel and !is_narrow) 1024 else 0,
         .stream_depth = if (caches.is_intel) 32 else 16,
@@ -446,12 +482,16 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .b_block_bytes = @min(@divFloor(caches.l2, 2), largest_block_bytes / 4),
         .prefetched_b_block_bytes = @min(@divFloor(caches.l2, @as(i64, if (caches.is_intel) 5 else 4)), largest_block_bytes / 8),
         .prefetched_b_depth_percent = if (caches.is_intel) 50 else 100,
+        .thin_b_depth_percent = if (caches.is_intel) 25 else 50,
         .b_depth_percent = if (is_narrow) 100 else 200,
         .a_panel_bytes = @divFloor(2 * caches.l1, 3),
+        .a_band_bytes = @min(@divFloor(caches.l2, 16), 128 << 10),
         .a_block_bytes = std.math.clamp(@divFloor(caches.last, 8), largest_block_bytes / 4, largest_block_bytes),
-        .stream_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else @max(@divFloor(caches.l2, 2), @divFloor(caches.last, 4)),
-        .gather_a_slots = if (is_narrow) 16 else 8,
-        .ragged_slots = if (is_narrow) 12 else 0,
+        .stream_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else @max(@divFloor(caches.l2, 2), @divFloor(last_share, 4)),
+        .gather_a_slots = if (caches.is_intel) 5 else if (is_narrow) 16 else 8,
+        .pick_slots = if (is_narrow) 7 else 3,
+        .dots_load_percent = if (is_narrow) 150 else 200,
+        .ragged_slots = if (!is_narrow) 0 else if (caches.is_intel) 5 else 12,
         .stream_sums_bytes = @divFloor(caches.l2, 4),
         .gemv_vector_bytes = @divFloor(caches.l2, 16),
         .gemv_stage_bytes = @divFloor(caches.l1, 2),
@@ -464,8 +504,12 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .unit_leaf_bytes = @divFloor(caches.cluster_l2, 2),
         .kernel = .{
             .far_bytes = far_bytes,
-            .lone_row_far_bytes = if (caches.is_intel) far_bytes else @divFloor(caches.last, 4),
-            .far_shallow_bytes = @divFloor(caches.last, 8),
+            .far_stack_bytes = @max(if (caches.is_intel) @divFloor(last_share, 4) else 0, 2 << 20),
+            .lone_row_far_bytes = if (caches.is_intel) far_bytes else @divFloor(last_share, 4),
+            .far_shallow_bytes = if (caches.is_intel) caches.l1 else @divFloor(last_share, 8),
+            .far_narrow_bytes = @divFloor(last_share, 8),
+            .fetched_item_bytes = @max(@divFloor(far_bytes, 8), 32 << 10),
+            .copying_rows = if (!caches.is_intel) 0 else if (is_narrow) 96 else 256,
             .small_item_bytes = @min(caches.l1, 32 << 10),
         },
     };

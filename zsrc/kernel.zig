@@ -103,6 +103,8 @@ pub const Block = extern struct {
     tuning: *const Tuning.Kernel,
     ahead: [2]Ahead = .{ .{}, .{} },
     b_lead: i64 = 0,
+    a_band: i64 = 0,
+    is_last_use_of_a: bool = false,
 };
 
 pub const View = extern struct {

@@ -75,10 +75,11 @@ typedef enum : uint8_t {
 
 // The tuning numbers that kernels read. zsrc/Tuning.zig gives their values and reasons.
 typedef struct {
-    int64_t far_bytes, far_stack_bytes, small_item_bytes, stack_lead_bytes;
-    int64_t tiny_item_bytes, tiny_run_bytes, lane_table_items, late_packing_rows, panel_lead_bytes;
+    int64_t far_bytes, far_stack_bytes, small_item_bytes, stack_lead_bytes, fetched_item_bytes;
+    int64_t tiny_item_bytes, tiny_run_bytes, row_run_depth, lane_table_items, late_packing_rows,
+        late_packing_bytes, copying_rows, copying_lead_rows, panel_lead_bytes;
     int64_t dots_lead_bytes, lone_row_far_bytes, spread_steps, shallow_depth, banded_tiles,
-        band_tiles, far_shallow_bytes;
+        band_tiles, far_shallow_bytes, far_narrow_bytes;
     int64_t unit_prefetch_rows, unit_slow_stride_bytes, unit_spread_steps;
 } kernel_tuning;
 
@@ -108,6 +109,8 @@ typedef struct {
     const kernel_tuning *tuning;
     kernel_ahead ahead[2]; // by side
     int64_t b_lead; // if not 0, a tile may prefetch this many bytes beyond what it reads of B
+    int64_t a_band; // if not 0, A may be packed this many rows at a time, just before their use
+    bool is_last_use_of_a; // so its panels need not stay valid
 } kernel_block;
 
 typedef struct {

@@ -73,6 +73,8 @@ pub fn blockIsExact(t: Trial) !void {
     block.beta = beta;
     if (@abs(block.alpha) == 1 and beta == 1) block.start = t.random.enumValue(kernel.Start);
     block.any_order = t.random.boolean();
+    block.a_band = t.pick(i64, &.{ 0, 0, t.d.mr, 2 * t.d.mr });
+    block.is_last_use_of_a = t.random.boolean();
     block.region = t.pick(kernel.Region, &.{ .full, .full, .lower, .upper });
     block.diagonal = t.random.intRangeAtMost(i64, -20, 20);
     try runAndCheck(t, t.d.block, &block, a, b, c);
@@ -87,7 +89,7 @@ pub fn gemvIsExact(t: Trial) !void {
     const entry = (if (by_rows) t.d.gemv_by_rows else t.d.gemv_by_dots) orelse return;
     const is_stepped = t.d.gemv_takes_any_strides and t.random.boolean();
     const layout: Trial.Layout = if (by_rows) (if (is_stepped) .stepped_rows else .rows) else if (is_stepped) .stepped_columns else .columns;
-    const batch, const n, const k = .{ t.upTo(2), t.pick(i64, &.{ 1, t.upTo(80), t.upTo(80) }), t.upTo(t.pick(i64, &.{ 80, 300 })) };
+    const batch, const n, const k = .{ t.upTo(2), t.pick(i64, &.{ 1, t.upTo(80), t.upTo(140) }), t.upTo(t.pick(i64, &.{ 80, 300 })) };
     const any_order = !by_rows and (!keepsDotsInOrder(t) or t.random.boolean());
     const m = if (any_order and !is_stepped and t.d.dot_rows > 1) t.pick(i64, &.{ 1, t.upTo(14) }) else 1;
     const a = (try operandFor(t, .a, batch, m, k, .rows)).conjugatedIf(!by_rows and t.random.boolean());

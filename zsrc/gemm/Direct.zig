@@ -5,7 +5,7 @@ const State = @import("../kernel.zig").State;
 const Layout = @import("../runtime/scratch.zig").Layout;
 const Problem = @import("Problem.zig");
 
-/// A core reads both operands in place. A matrix unit packs A, and B if it must.
+/// A matrix unit packs A, and a core does not. Either packs B if it must.
 a: State = .in_place,
 b: State = .in_place,
 /// Where the panels of B begin in the scratch memory. Those of A come first.
@@ -15,10 +15,16 @@ scratch_bytes: i64 = 0,
 pub inline fn of(p: *Problem) ?Direct {
     const d = &p.kernel.descriptor;
     const side = if (d.on_matrix_unit) p.tuning.unit_direct_side else p.tuning.direct_side;
-    if (@max(p.m, p.n, p.k) > side or p.isStack() or !p.isPlain() or p.widens or p.layer != null) return null;
+    const is_small = @max(p.m, p.n, p.k) <= side;
+    if (!(is_small or hasFewSteps(p)) or p.isStack() or !p.isPlain() or p.widens or p.layer != null) return null;
     if (!p.c.isRowMajor() and p.a.isColumnMajor() and p.b.isColumnMajor() and p.c.isColumnMajor() and p.mayTranspose()) p.transpose();
     if (!p.c.isRowMajor() or !p.cHoldsSums()) return null;
-    if (!d.on_matrix_unit) return if (d.b_in_place and p.a.isRowMajor() and p.b.isRowMajor()) .{} else null;
+    if (!d.on_matrix_unit) {
+        if (!d.b_in_place or !p.a.hasUnitStride()) return null;
+        if (p.b.isRowMajor()) return .{};
+        if (!p.b.isColumnMajor() or p.m == 1 or !hasFewSteps(p)) return null;
+        return .{ .b = .to_pack, .scratch_bytes = d.packed_bytes(.b, p.n, p.k) };
+    }
 
     if (@min(p.m, p.n) == 1 or !p.a.hasUnitStride() or !p.b.hasUnitStride()) return null;
     var layout: Layout = .{};
@@ -26,6 +32,15 @@ pub inline fn of(p: *Problem) ?Direct {
     if (d.b_in_place and p.b.isRowMajor()) return .{ .a = .to_pack, .scratch_bytes = layout.bytes };
     const b_panels = layout.add(d.packed_bytes(.b, p.n, p.k));
     return .{ .a = .to_pack, .b = .to_pack, .b_panels = b_panels, .scratch_bytes = layout.bytes };
+}
+
+/// Packing B counts as one more row of tiles.
+fn hasFewSteps(p: *const Problem) bool {
+    const d = &p.kernel.descriptor;
+    const t = p.tuning;
+    if (d.on_matrix_unit or @max(p.m, p.n) > t.direct_steps or p.k > t.direct_depth) return false;
+    const passes = @divCeil(p.m, d.mr) + @intFromBool(!p.b.isRowMajor());
+    return passes * @divCeil(p.n, d.nr) * (p.k + t.direct_tile_steps) <= t.direct_steps;
 }
 
 pub inline fn run(direct: Direct, p: *const Problem, scratch: usize) void {

@@ -54,6 +54,8 @@ widens_in_registers: bool = false,
 sums_in_scratch: bool,
 /// How far ahead of itself a tile prefetches B.
 b_lead: i64 = 0,
+/// How many rows of a tall block of A are packed at a time.
+a_band: i64 = 0,
 workspace: Workspace = .{},
 
 /// `whole_depth` is more than k if the problem is a piece of a longer one.
@@ -112,8 +114,11 @@ fn chooseAccess(nest: *Nest, p: *const Problem, whole_depth: i64) void {
         nest.b.state = .in_place;
         if (nest.entry == .tiny or (d.gemv_takes_any_strides and p.b.type == d.b_type)) nest.b.staged = null;
         if (nest.entry == .tiny) nest.a.staged = null;
+        // A gemv reads a copy in its own order, whichever the source had.
+        if (nest.entry != .block and nest.b.staged != null and p.narrow() == null) nest.b.staged = if (nest.entry == .gemv_by_rows) .by_rows else .by_columns;
         if (nest.entry == .gemv_by_rows and p.batch > 1 and p.b.batch_stride == 0 and !p.b.isRowMajor()) nest.b.staged = .by_rows;
-        if (if (nest.entry == .gemv_by_dots) !p.a.isRowMajor() else p.a.conjugate) nest.a.staged = .by_rows;
+        const aligns_rows = p.m >= p.tuning.aligned_dots_rows and p.n >= p.tuning.aligned_dots_columns;
+        if (if (nest.entry == .gemv_by_dots) !p.a.isRowMajor() or aligns_rows else p.a.conjugate) nest.a.staged = .by_rows;
         return;
     }
     // Even the last piece must end on a whole group.
@@ -130,7 +135,9 @@ fn readsAInPlace(nest: *const Nest, p: *const Problem) bool {
     if (p.n > t.a_in_place_tiles * d.nr) return false;
     const by_rows = if (nest.a.staged) |order| order == .by_rows else p.a.isRowMajor();
     const are_columns_close = p.n <= t.close_a_tiles * d.nr and @abs(p.a.column_stride) < t.close_a_bytes;
-    return by_rows or (d.b_in_place and (p.n <= t.thin_side or are_columns_close or p.m *| p.k *| p.a.type.bytes() <= t.small_a_bytes));
+    const bytes = p.m *| p.k *| p.a.type.bytes();
+    const is_near = p.n <= t.near_a_tiles * d.nr and bytes <= t.near_a_bytes and p.a.column_stride & (t.crowding_stride_bytes - 1) != 0;
+    return by_rows or (d.b_in_place and (p.n <= t.thin_side or are_columns_close or is_near or bytes <= t.small_a_bytes));
 }
 
 /// B is left in place if one tile passes over it, or if it is small and is not crowded in L1.
@@ -188,6 +195,8 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     if (p.kernel.onUnit() and nest.blocks.kc *| nest.blocks.nc *| shape.b_bytes > t.unit_b_prefetch_bytes) nest.b.prefetched = false;
     const a_room = if (p.kernel.onUnit()) t.unit_a_prefetch_bytes else t.a_prefetch_bytes;
     nest.a.prefetched = nest.b.prefetched and p.a.structure == .general and nest.blocks.mc * nest.blocks.kc * shape.a_bytes <= a_room;
+    if (nest.a.state == .to_pack and !nest.b.prefetched and !p.kernel.onUnit() and nest.blocks.mc * nest.blocks.kc * shape.a_bytes > 2 * t.a_band_bytes)
+        nest.a_band = matrix.roundUp(@divCeil(t.a_band_bytes, nest.blocks.kc * shape.a_bytes), shape.mr);
     // A block of A that has been copied should serve as many columns as it can. Otherwise it is
     // better to finish with some of C while it is in the cache.
     nest.span = if (nest.a.copies() or p.m > t.few_rows) p.n else nest.blocks.nc;

@@ -91,6 +91,8 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
         .bias = if (bias) |row| row.at(0, columns.start).data else 0,
         .tuning = &p.tuning.kernel,
         .b_lead = nest.b_lead,
+        .a_band = nest.a_band,
+        .is_last_use_of_a = columns.end == step.columns.end,
         .ahead = if (nest.b.prefetched) step.ahead(next) else .{ .{}, .{} },
     };
     if (p.terms) |terms| return terms.multiply(p.tuning, d, block, sums, is_first, workspace + nest.workspace.sums);

@@ -102,11 +102,15 @@ pub fn forStreaming(t: *const Tuning, s: Shape) Blocks {
 
 /// For dot products of several rows with each column.
 pub fn forDots(t: *const Tuning, s: Shape) Blocks {
-    const kc = Shape.within(s.k, @divFloor(@max(@divFloor(t.dots_rows_bytes, s.m), t.dots_least_bytes), s.a_bytes), 2 * Shape.k_multiple);
+    const kc = Shape.within(s.k, dotsDepth(t, s.m, s.a_bytes), 2 * Shape.k_multiple);
     return .{ .mc = s.m, .nc = @min(s.n, @divFloor(t.gemv_block_elements, kc)), .kc = kc };
 }
 
-/// The same on a matrix unit, for a B that is read in place although its rows lie far apart.
+pub fn dotsDepth(t: *const Tuning, rows: i64, element_bytes: i64) i64 {
+    return @max(@divFloor(@max(@divFloor(t.dots_rows_bytes, rows), t.dots_least_bytes), element_bytes), 1);
+}
+
+/// `forStreaming` on a matrix unit, for a B that is read in place although its rows lie far apart.
 pub fn forUnitStreaming(t: *const Tuning, s: Shape) Blocks {
     return s.even(.{ .mc = s.m, .nc = @divFloor(t.unit_stream_bytes, t.unit_stream_depth * s.b_bytes), .kc = t.unit_stream_depth });
 }

@@ -6,8 +6,12 @@ const Descriptor = @import("../kernel.zig").Descriptor;
 const matrix = @import("../matrix.zig");
 const Entry = @import("Nest.zig").Entry;
 const Problem = @import("Problem.zig");
+const blocking = @import("blocking.zig");
 const Matrix = matrix.Matrix;
 const real = matrix.real;
+
+/// HELD_VECTORS in gemv.h.
+const held_vectors = 8;
 
 /// Transposes the problem if that is faster. As it comes, it is the usual way, which is left only
 /// for a clear gain.
@@ -64,8 +68,10 @@ const Way = struct {
         };
     }
 
-    fn ofTiles(w: *const Way) f64 {
+    fn ofTiles(w: *const Way) ?f64 {
         const t = w.t;
+        // A lone row never repays transposing.
+        if (w.m == 1 and w.n > 1 and !w.b.isRowMajor()) return null;
         const high, const wide, const vectors = .{ count(w.m, real(w.d.mr)), count(w.n, real(w.d.nr)), count(w.n, w.lanes) };
         const steps = w.k * real(@as(i64, 1) << @intFromBool(w.d.a_type.isComplex())) / real(w.d.kr);
         const spread = if (w.p.mayReorder() and w.k >= real(t.kernel.spread_steps)) @max(whole(real(w.d.nr), w.lanes * vectors), 1) else 1;
@@ -81,18 +87,20 @@ const Way = struct {
         return share * (steps * step + c) + a + b + w.finishing();
     }
 
-    /// The sums are in memory, and are passed over for every few rows of B. Several rows of A go one
-    /// after another, which writes a shallow product's C in a single stream.
+    /// Unless they fit in registers, the sums are passed over for every few rows of B. Several rows of
+    /// A go one after another, which writes a shallow product's C in a single stream.
     fn ofRows(w: *const Way) ?f64 {
         const t = w.t;
         const vectors = count(w.n, w.lanes);
         if (w.m > 1) {
-            const suits = w.p.k <= t.streamed_depth and w.n >= real(t.streamed_tiles * w.d.nr) and w.c.isRowMajor() and
+            const suits = w.p.k <= t.streamed_depth and w.m <= real(t.streamed_rows) and w.n >= real(t.streamed_tiles * w.d.nr) and w.c.isRowMajor() and
                 w.m * w.n * real(w.c.type.bytes()) <= real(t.streamed_bytes);
             if (!suits or !w.mayMakeItemsOfRows() or !w.a.type.isBlas()) return null;
             return w.m * (vectors * w.k + real(t.tile_slots));
         }
         if (w.b.isColumnMajor() and w.k > 1) return null;
+        if (w.b.isRowMajor() and w.n >= w.lanes and vectors <= held_vectors and w.a.type.isBlas())
+            return w.k * @max(vectors + 1, real(t.latency_slots)) + vectors * real(t.move_slots) + real(t.tile_slots);
         const gathering = if (w.b.isRowMajor()) 0 else @min(w.n, w.lanes) * real(t.latency_slots);
         return w.k * (@max(vectors, real(t.latency_slots)) + gathering) + count(w.k, real(t.gemv_lines) / 2) * (vectors * real(t.move_slots) + real(t.tile_slots));
     }
@@ -111,7 +119,8 @@ const Way = struct {
         const step = @max(parts * w.m * columns, (w.m + high * columns) * real(t.dots_load_percent) / 100, high * real(t.latency_slots) * columns / 4);
         const adding_up = parts * w.m * columns * real(t.add_up_slots) + high * real(t.tile_slots);
         const a = if (w.a.isRowMajor()) 0 else w.transposing(w.m, w.k);
-        return wide * (count(w.k, w.lanes) * step + adding_up) + a + w.finishing();
+        const blocks = if (w.m > 1) count(w.k, real(blocking.dotsDepth(t, @intFromFloat(w.m), w.a.type.bytes()))) else 1;
+        return wide * (count(w.k, w.lanes) * step + blocks * adding_up) + a + w.finishing();
     }
 
     /// The rows of A as a stack of tiny products, several of which share each vector.
@@ -122,13 +131,14 @@ const Way = struct {
         const rows = whole(2 * w.lanes, @max(w.n, w.k, real(w.a.row_stride) / real(w.a.type.bytes())));
         if (rows < 1 or w.m < real(w.t.kernel.lane_table_items)) return null;
         const table = rows * w.n * w.k * real(w.t.table_slots);
-        return table + w.m / rows * count(rows * w.n, w.lanes) * (3 * w.k + 2 * real(w.t.move_slots));
+        return table + w.m / rows * count(rows * w.n, w.lanes) * (real(w.t.pick_slots) * w.k + 2 * real(w.t.move_slots));
     }
 
     fn finishing(w: *const Way) f64 {
         if (w.n == 1 or w.c.isRowMajor()) return 0;
-        if (w.p.hasNoFactors() and w.c.type == w.d.a_type and w.c.type.isBlas() and w.c.isColumnMajor()) return w.transposing(w.n, w.m) + w.n * real(w.t.move_slots);
-        return w.m * w.n * real(w.t.move_slots);
+        const call = if (w.p.isStack()) real(w.t.item_copy_slots) else 0;
+        if (w.p.hasNoFactors() and w.c.type == w.d.a_type and w.c.type.isBlas() and w.c.isColumnMajor()) return call + w.transposing(w.n, w.m) + w.n * real(w.t.move_slots);
+        return call + w.m * w.n * real(w.t.move_slots);
     }
 
     /// For making rows out of columns: a shuffle for each vector and each halving.

@@ -13,15 +13,22 @@ typedef sum vector __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE __mmask64 first_bytes(int64_t count) { return _bzhi_u64(~0ull, (unsigned)count); }
 
+// Masked off or not, the upper half would often cross into another cache line.
+INLINE bool is_known_short(int64_t bytes) {
+    return __builtin_constant_p(bytes <= 32) && bytes <= 32;
+}
+
 INLINE vector load_partial(const char *from, int64_t bytes) {
-    // Masked off or not, the upper half would often cross into another cache line.
-    if (__builtin_constant_p(bytes) && bytes <= 32)
+    if (is_known_short(bytes))
         return (vector)_mm512_zextsi256_si512(_mm256_maskz_loadu_epi8(first_bytes(bytes), from));
     return (vector)_mm512_maskz_loadu_epi8(first_bytes(bytes), from);
 }
 
 INLINE void store_partial(char *to, vector v, int64_t bytes) {
-    _mm512_mask_storeu_epi8(to, first_bytes(bytes), (__m512i)v);
+    if (is_known_short(bytes))
+        _mm256_mask_storeu_epi8(to, first_bytes(bytes), _mm512_castsi512_si256((__m512i)v));
+    else
+        _mm512_mask_storeu_epi8(to, first_bytes(bytes), (__m512i)v);
 }
 
 // Each 32-bit word of the result is the one of `low` and `high` that its WORD_PICK names.

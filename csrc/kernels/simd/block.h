@@ -1,132 +1,71 @@
-// A cache block, as runs of tiles.
+// A cache block: when its operands are packed, in between the walks over its tiles.
 #pragma once
 
-#include "grid.h"
 #include "stack.h"
+#include "walk.h"
 
-// Moves each row's share of the region between C and the sums of a tile whose corner is (i, j).
-INLINE void exchange_rows(const kernel_block *block, const tile_grid *grid, tile_sums sums,
-                          int64_t i, int64_t j, int64_t end, const bool loading) {
-    const sum beta = grid->run.beta;
-    char *c = grid->c + i * block->c_stride + j * C_ELEMENT_BYTES;
-    for (int64_t r = 0; r < grid->run.rows; r++, c += block->c_stride) {
-        const int64_t stop = (MIN(REGION_END(block, i + r), end) - j) * C_ELEMENT_BYTES;
-        char *row = (char *)sums[r];
-        int64_t at = MAX(REGION_FIRST(block, i + r) - j, 0) * C_ELEMENT_BYTES;
-        // The first piece ends on a vector of the sums, so that no load spans two recent stores.
-        for (int64_t bytes; at < stop; at += bytes) {
-            bytes = MIN(stop - at, VECTOR_BYTES - at % VECTOR_BYTES);
-            if (loading)
-                store_bytes(row + at, load_bytes(c + at, bytes), bytes);
-            else
-                update(c + at, load_bytes(row + at, bytes), bytes, beta, beta != 0);
-        }
-    }
+INLINE bool copies_b(const kernel_block *block) {
+    return COPIES_B && block->b.lane_stride == ELEMENT_BYTES && block->m > TILE_ROWS &&
+           block->m <= block->tuning->copying_rows;
 }
 
-// A tile that the diagonal crosses: only the vectors that reach the region are summed, on the
-// side, and each row's share of them is merged into C.
-static void diagonal_tile(const kernel_block *block, tile_grid *grid, int64_t i, int64_t j) {
-    tile_run *run = aim(grid, i, j);
-    const int64_t end = MIN(REGION_END(block, i + run->rows - 1), j + TILE_COLUMNS);
-    const int64_t skipped = MAX(REGION_FIRST(block, i) - j, 0) / VECTOR_ELEMENTS;
-    j += skipped * VECTOR_ELEMENTS;
-    if (j >= end) return;
-
-    tile_sums sums;
-    const sum beta = run->beta;
-    if (run->c_is_far)
-        prefetch_tile(run->c + skipped * VECTOR_BYTES, block->c_stride,
-                      (tile_shape){.rows = TILE_ROWS, .vectors = TILE_VECTORS});
-    if (run->from_c) {
-        __builtin_memset(sums, 0, sizeof sums);
-        exchange_rows(block, grid, sums, i, j, end, true);
+// The first row of tiles packs B as it goes, so that the wait for B is spent multiplying.
+static void pack_and_walk(const kernel_block *block, tile_grid *grid, const kernel_operand *b) {
+    const int64_t tiles = grid->n / TILE_COLUMNS, whole = tiles * TILE_COLUMNS;
+    if (!copies_b(block) || tiles == 0) {
+        pack(SIDE_B, b, grid->n, block->k);
+        return walk(block, grid, 0);
     }
-    run->b += skipped * VECTOR_BYTES;
-    run->row_bytes = ROUND_UP((end - j) * C_ELEMENT_BYTES, grid->b_packed ? VECTOR_BYTES : 1);
-    run->c = (char *)sums;
-    run->c_row_stride = sizeof sums[0];
-    run->beta = 0;
-    repeat(run, 1, 0, 0, 0);
-    run->c_row_stride = block->c_stride;
-    run->beta = beta;
-    exchange_rows(block, grid, sums, i, j, end, false);
+    tile_run *run = aim(grid, 0, 0);
+    run->b = b->data;
+    run->b_step_stride = b->depth_stride;
+    run->b_copy = b->panels;
+    run->b_ahead = block->tuning->copying_lead_rows * b->depth_stride;
+    repeat(run, tiles, 0, B_ROW_BYTES, B_ROW_BYTES);
+    run->b_copy = 0;
+    run->b_ahead = block->b_lead;
+    if (whole < grid->n) {
+        kernel_operand rest = *b;
+        rest.data += whole * ELEMENT_BYTES;
+        rest.panels += tiles * grid->b_across;
+        pack(SIDE_B, &rest, grid->n - whole, block->k);
+        walk_across(grid, 0, whole, grid->n);
+    }
+    walk(block, grid, TILE_ROWS);
 }
 
-static void walk_region(const kernel_block *block, tile_grid *grid) {
-    for (int64_t i = 0; i < block->m; i += TILE_ROWS) {
-        const int64_t last = MIN(i + TILE_ROWS, block->m) - 1, end = REGION_END(block, last);
-        int64_t j = REGION_FIRST(block, i) / TILE_COLUMNS * TILE_COLUMNS;
-        if (REGION_FIRST(block, i) == end) continue;
-        for (; j < REGION_FIRST(block, last); j += TILE_COLUMNS) diagonal_tile(block, grid, i, j);
-        int64_t whole_end = REGION_END(block, i);
-        if (whole_end < block->n) whole_end = whole_end / TILE_COLUMNS * TILE_COLUMNS;
-        walk_across(grid, i, j, whole_end);
-        for (j = MAX(j, whole_end); j < end; j += TILE_COLUMNS) diagonal_tile(block, grid, i, j);
-    }
-}
-
-INLINE void walk(const kernel_block *block, tile_grid *grid) {
-    if (block->region != REGION_FULL) return walk_region(block, grid);
-    // A packed B waits in L2 for each panel of A in turn. One read in place is passed over once.
-    const int64_t m = grid->m, n = grid->n;
-    int64_t band = m;
-    if (grid->b_packed && n > TILE_COLUMNS) {
-        if (block->k >= block->tuning->shallow_depth ||
-            n > block->tuning->banded_tiles * TILE_COLUMNS) {
-            for (int64_t i = 0; i < m; i += TILE_ROWS) walk_across(grid, i, 0, n);
-            return;
-        }
-        // Across a few shallow tiles, beginning each run would rival the arithmetic.
-        band = block->tuning->band_tiles * TILE_ROWS;
-    }
-    for (int64_t i = 0; i < m; i += band)
-        for (int64_t j = 0; j < n; j += TILE_COLUMNS) walk_down(grid, i, MIN(i + band, m), j);
-}
-
-// With few rows, each panel of B is packed just before its only use, and never leaves L1.
+// With few rows, a few panels of B are packed just before their only use, and so stay near.
 static void walk_packing(const kernel_block *block, tile_grid *grid) {
     kernel_operand b = block->b;
-    grid->b_across = 0;
-    for (int64_t j = 0; j < grid->n; j += TILE_COLUMNS) {
-        b.data = block->b.data + j * b.lane_stride;
-        pack(SIDE_B, &b, MIN(grid->n - j, TILE_COLUMNS), block->k);
-        walk_down(grid, 0, grid->m, j);
+    const int64_t width = MAX(block->tuning->late_packing_bytes / grid->b_across, 1) * TILE_COLUMNS;
+    for (int64_t left = block->n; left > 0; left -= width) {
+        grid->n = MIN(left, width);
+        pack_and_walk(block, grid, &b);
+        b.data += width * b.lane_stride;
+        grid->c += width * C_ELEMENT_BYTES;
     }
 }
 
-// One row only waits for memory, which gives more to several streams than to one.
-#define PANELS_AT_ONCE 4
-
-// The sums are those of the tiles. Returns how many columns it has done.
-static int64_t walk_one_row(const kernel_block *block, const tile_grid *grid) {
-    const tile_run *run = &grid->run;
-    const int64_t width = PANELS_AT_ONCE * TILE_COLUMNS, across = grid->b_across;
-    const int64_t lead = MIN(block->tuning->panel_lead_bytes, across) / B_ROW_BYTES;
-    int64_t j = 0;
-    for (; j + width <= grid->n; j += width) {
-        const char *a = grid->a, *b = grid->b + j / TILE_COLUMNS * across;
-        char *c = grid->c + j * C_ELEMENT_BYTES;
-        vector sums[PANELS_AT_ONCE * TILE_VECTORS];
-#pragma unroll
-        for (int v = 0; v < PANELS_AT_ONCE * TILE_VECTORS; v++)
-            sums[v] = run->from_c ? load(c + v * VECTOR_BYTES) : splat(0);
-        for (int64_t left = run->steps; left > 0;
-             left--, a += run->a_step_stride, b += B_ROW_BYTES) {
-            const int64_t ahead =
-                lead * B_ROW_BYTES + (left > lead ? 0 : (PANELS_AT_ONCE - 1) * across);
-#pragma unroll
-            for (int v = 0; v < PANELS_AT_ONCE * TILE_VECTORS; v++) {
-                const char *from = b + v / TILE_VECTORS * across + v % TILE_VECTORS * VECTOR_BYTES;
-                if (v % TILE_VECTORS * VECTOR_BYTES % CACHE_LINE == 0) prefetch_far(from + ahead);
-                sums[v] = dot_add(sums[v], broadcast(a), load(from));
-            }
-        }
-#pragma unroll
-        for (int v = 0; v < PANELS_AT_ONCE * TILE_VECTORS; v++)
-            update(c + v * VECTOR_BYTES, sums[v], VECTOR_BYTES, run->beta, run->beta != 0);
+// Packing a tall block of A would only wait for memory. So each band of rows is fetched while the
+// one before is multiplied, and if nothing needs its panels later, the next takes their place.
+static void walk_bands(const kernel_block *block, tile_grid *grid) {
+    kernel_operand a = block->a;
+    lookahead ahead;
+    grid->run.ahead = &ahead;
+    for (int64_t left = block->m; left > 0; left -= grid->m) {
+        grid->m = MIN(left, block->a_band);
+        pack(SIDE_A, &a, grid->m, block->k);
+        a.data += grid->m * a.lane_stride;
+        const int64_t rows = MIN(left - grid->m, block->a_band);
+        const kernel_ahead next =
+            a.lane_stride == ELEMENT_BYTES
+                ? (kernel_ahead){a.data, a.depth_stride, rows ? block->k : 0, rows * ELEMENT_BYTES}
+                : (kernel_ahead){a.data, a.lane_stride, rows, block->k * ELEMENT_BYTES};
+        ahead = look_ahead(next, (kernel_ahead){}, all_steps(grid));
+        walk(block, grid, 0);
+        grid->c += grid->m * block->c_stride;
+        if (!block->is_last_use_of_a) grid->a = a.panels += grid->m / TILE_ROWS * grid->a_down;
     }
-    return j;
 }
 
 INLINE void pack_item(kernel_side side, const kernel_operand *first, int64_t item, int64_t lanes,
@@ -140,9 +79,14 @@ INLINE void pack_item(kernel_side side, const kernel_operand *first, int64_t ite
 static void block(const kernel_block *block) {
     tile_grid grid;
     lay_out(&grid, block);
-    const bool is_full = block->region == REGION_FULL;
+    const bool is_full = block->region == REGION_FULL, is_single = is_full && block->batch == 1;
     if (block->batch > 1 && is_full && !grid.run.a_packed && !grid.b_packed)
         return walk_stack(block, &grid);
+
+    if (block->a_band && block->a.state == OPERAND_TO_PACK && is_single) {
+        pack_item(SIDE_B, &block->b, 0, block->n, block->k);
+        return walk_bands(block, &grid);
+    }
 
     lookahead ahead;
     if (block->ahead[SIDE_B].lines) {
@@ -162,14 +106,14 @@ static void block(const kernel_block *block) {
             grid.run.ahead = &ahead;
         }
         pack_item(SIDE_A, &block->a, item, block->m, block->k);
-        if (block->b.state == OPERAND_TO_PACK && block->batch == 1 && is_full &&
-            block->m <= block->tuning->late_packing_rows)
+        if (block->b.state == OPERAND_TO_PACK && is_single &&
+            (block->m <= block->tuning->late_packing_rows || copies_b(block)))
             return walk_packing(block, &grid);
         pack_item(SIDE_B, &block->b, item, block->n, block->k);
         if (!CORRECTS_OFFSETS && block->m == 1 && grid.b_packed && is_full && block->alpha == 1)
             walk_across(&grid, 0, walk_one_row(block, &grid), grid.n);
         else
-            walk(block, &grid);
+            walk(block, &grid, 0);
         skip_items(&grid, block, 1);
     }
 }

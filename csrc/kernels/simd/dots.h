@@ -145,6 +145,9 @@ INLINE void dot_group(const kernel_block *block, const char *a, const char *b, c
 #define DOT_TILE(rows)                                                                             \
     dot_tile(block, a, b, c, columns, ahead, pace,                                                 \
              (dots_shape){MIN(rows, DOT_ROWS), DOT_COLUMNS, 1})
+    // With so few rows it is the loads that count, and no column should be read twice.
+    if (DOT_ROWS > 1 && height == 2 && columns <= 2)
+        return dot_tile(block, a, b, c, columns, ahead, pace, (dots_shape){MIN(2, DOT_ROWS), 2, 1});
     if (DOT_ROWS > 1 && height == 1) return DOT_TILE(1);
     if (DOT_ROWS > 2 && height == 2) return DOT_TILE(2);
     if (DOT_ROWS > 3 && height == 3) return DOT_TILE(3);

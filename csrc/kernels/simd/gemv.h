@@ -8,6 +8,7 @@
 
 #define GEMV_TAKES_ANY_STRIDES BLAS_TYPE
 #define AXPY_ROWS 8
+#define HELD_VECTORS 8
 
 // How the sum of a few rows meets what y holds. Kept apart from a large y, small terms still count.
 typedef enum { REPLACES, CONTINUES, IS_ADDED } joining;
@@ -41,9 +42,13 @@ INLINE void axpy_rows(const kernel_block *block, const char *x, const char *matr
     for (int i = 0; i < rows * PARTS; i++)
         factors[i / PARTS][i % PARTS] =
             splat(load_widened(x + i * SCALAR_BYTES, 1, IS_UNSIGNED(block->a))[0]);
-    // Where writing y is most of the work, its stores should not cross cache lines.
-    int64_t j = step == 1 && rows < AXPY_ROWS && count > 4 * LANES
-                    ? (int64_t)(-(uintptr_t)y % VECTOR_BYTES / (PARTS * SUM_BYTES) * PARTS)
+    // Where writing y is most of the work, its stores should not cross cache lines. Otherwise the
+    // loads should not, if all rows lie alike.
+    const uintptr_t busiest = rows < AXPY_ROWS                                ? (uintptr_t)y
+                              : !WIDENS && b.depth_stride % VECTOR_BYTES == 0 ? (uintptr_t)matrix
+                                                                              : 0;
+    int64_t j = step == 1 && count > 4 * LANES
+                    ? (int64_t)(-busiest % VECTOR_BYTES / (PARTS * SUM_BYTES) * PARTS)
                     : 0;
     if (j > 0) axpy_step(factors, &b, matrix, y, 0, j, join, rows, step);
     const int64_t lead = block->b_lead;
@@ -58,8 +63,39 @@ INLINE void axpy_rows(const kernel_block *block, const char *x, const char *matr
     if (j < count) axpy_step(factors, &b, matrix, y, j, count - j, join, rows, step == 1);
 }
 
+// The same chains as above, for a y that fits in registers. The last vectors overlap those before.
+INLINE void held_axpys(const kernel_block *block, const char *x, const char *matrix, char *y,
+                       const int vectors) {
+    int64_t at[HELD_VECTORS];
+    vector sums[HELD_VECTORS];
+#pragma unroll
+    for (int v = 0; v < vectors; v++) {
+        const int64_t last = block->n * ELEMENT_BYTES - VECTOR_BYTES;
+        at[v] = v < vectors - 2 ? v * VECTOR_BYTES : MIN(v * VECTOR_BYTES, last);
+        sums[v] = block->beta == 0 ? splat(0) : load(y + at[v]);
+    }
+#pragma nounroll
+    for (int64_t p = 0; p < block->k; p++, x += ELEMENT_BYTES, matrix += block->b.depth_stride) {
+        const vector real = broadcast(x), imaginary = broadcast(x + ELEMENT_BYTES - SUM_BYTES);
+#pragma unroll
+        for (int v = 0; v < vectors; v++)
+            sums[v] = multiply_add_element(sums[v], load(matrix + at[v]), real, imaginary);
+    }
+#pragma unroll
+    for (int v = 0; v < vectors; v++) store(y + at[v], sums[v]);
+}
+
 INLINE void all_axpys(const kernel_block *block, const char *x, const char *matrix, char *y,
                       const int step) {
+    const int64_t count = block->n * PARTS;
+    const bool is_chain = block->beta == 0 || block->start == START_FROM_C;
+    if (BLAS_TYPE && step == 1 && is_chain && count >= LANES && count <= HELD_VECTORS * LANES &&
+        !block->b_lead) {
+        if (count <= 2 * LANES) return held_axpys(block, x, matrix, y, 2);
+        if (count <= 4 * LANES) return held_axpys(block, x, matrix, y, 4);
+        if (count <= 6 * LANES) return held_axpys(block, x, matrix, y, 6);
+        return held_axpys(block, x, matrix, y, HELD_VECTORS);
+    }
     const int rows = step == 1 ? AXPY_ROWS : AXPY_ROWS / 2;
     int64_t p = 0;
     for (; p + rows <= block->k; p += rows) axpy_rows(block, x, matrix, y, p, rows, step);

@@ -21,6 +21,9 @@ INLINE void lay_out(tile_grid *grid, const kernel_block *block) {
     const bool a_packed = a->state != OPERAND_IN_PLACE, b_packed = b->state != OPERAND_IN_PLACE;
     const int64_t far_bytes = block->tuning->far_bytes;
     const bool is_shallow = block->k < block->tuning->shallow_depth;
+    const int64_t far_c_bytes = !is_shallow               ? far_bytes
+                                : block->n > TILE_COLUMNS ? block->tuning->far_shallow_bytes
+                                                          : block->tuning->far_narrow_bytes;
     // Integer sums come to the same wherever they start.
     const bool from_c = SUM_IS_FLOAT && block->start == START_FROM_C;
     const bool a_is_far = !a_packed && a->depth_stride == ELEMENT_BYTES &&
@@ -50,12 +53,11 @@ INLINE void lay_out(tile_grid *grid, const kernel_block *block) {
         .a_packed = a_packed,
         .from_c = from_c,
         .spreads = block->any_order && block->k >= block->tuning->spread_steps,
-        .c_is_urgent = from_c || is_shallow,
+        .is_shallow = is_shallow,
         .b_ahead = block->b_lead,
         .a_ahead = a_is_far ? grid->a_down : 0,
-        .c_is_far = block->m * block->n * C_ELEMENT_BYTES >
-                        (is_shallow ? block->tuning->far_shallow_bytes : far_bytes) ||
-                    block->ahead[SIDE_B].lines,
+        .c_is_far =
+            block->m * block->n * C_ELEMENT_BYTES > far_c_bytes || block->ahead[SIDE_B].lines,
     };
 }
 

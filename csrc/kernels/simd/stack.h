@@ -7,7 +7,7 @@
 
 // The item after the next, if items lie in order and close together.
 INLINE kernel_ahead item_ahead(const kernel_block *block, const char *data, int64_t stride) {
-    const bool are_close = stride > 0 && stride <= block->tuning->small_item_bytes;
+    const bool are_close = stride > 0 && stride <= block->tuning->fetched_item_bytes;
     return (kernel_ahead){data + 2 * stride, .lines = 1, .bytes = are_close ? stride : 0};
 }
 
@@ -71,7 +71,8 @@ static void walk_stack(const kernel_block *block, tile_grid *grid) {
     const bool is_far = block->batch * item_bytes > t->far_stack_bytes;
     const int64_t done = multiply_by_windows(block), left = block->batch - done;
     skip_items(grid, block, done);
-    if (item_bytes > t->small_item_bytes || (item_bytes >= t->tiny_item_bytes && !is_far))
+    const bool repays_rows = is_far && (block->k >= t->row_run_depth || block->n > TILE_COLUMNS);
+    if (item_bytes > t->small_item_bytes || (item_bytes >= t->tiny_item_bytes && !repays_rows))
         walk_by_columns(block, grid, left, is_far);
     else
         walk_by_rows(block, grid, left, item_bytes, is_far);

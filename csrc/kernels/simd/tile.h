@@ -10,6 +10,7 @@
 #define B_LINES_AHEAD 8
 // Only Intel's cores want that of any other tile.
 #define PREFETCHES_B (BLAS_TYPE && VECTOR_BYTES > 16)
+#define COPIES_B (PREFETCHES_B && B_IN_PLACE)
 
 // `count` tiles of one shape, each a step further along A, B and C than the last.
 typedef struct {
@@ -28,7 +29,8 @@ typedef struct {
     lookahead *ahead; // may be null
     int64_t a_ahead;  // if not 0, how far past its own rows of A a tile prefetches
     int64_t b_ahead;  // the same for B, at each step
-    bool c_is_urgent; // so it is the next tile's C that is prefetched
+    char *b_copy;    // if not null, whole tiles that read B in place also pack it into these panels
+    bool is_shallow; // a tile is over before its own C could be fetched
 } tile_run;
 
 typedef vector tile_sums[TILE_ROWS][TILE_VECTORS];
@@ -37,8 +39,15 @@ typedef vector tile_sums[TILE_ROWS][TILE_VECTORS];
 typedef struct {
     int rows, vectors;
     bool a_packed;
-    bool ragged; // the last vector of B must be loaded in part
+    bool ragged;   // the last vector of B must be loaded in part
+    bool is_short; // and that part is half of it at most
+    bool copies_b;
 } tile_shape;
+
+INLINE int64_t last_bytes_of(const tile_run *run, const tile_shape shape) {
+    const int64_t bytes = run->row_bytes - (shape.vectors - 1) * VECTOR_BYTES;
+    return shape.is_short ? MIN(bytes, VECTOR_BYTES / 2) : bytes;
+}
 
 // Row r of A is read at rows[r] + at.
 typedef struct {
@@ -98,8 +107,17 @@ INLINE void prefetch_between_steps(const tile_run *run, const a_cursor *a, const
     }
 }
 
+// All the loads come first, so that they are the ones which the step has just made.
+INLINE void copy_row(char *to, const char *b) {
+    vector row[TILE_VECTORS];
+#pragma unroll
+    for (int v = 0; v < TILE_VECTORS; v++) row[v] = load(b + v * VECTOR_BYTES);
+#pragma unroll
+    for (int v = 0; v < TILE_VECTORS; v++) store(to + v * VECTOR_BYTES, row[v]);
+}
+
 // Returns how far along B it has come.
-INLINE const char *take_steps(tile_sums sums, a_cursor *a, const char *b, int64_t steps,
+INLINE const char *take_steps(tile_sums sums, a_cursor *a, const char *b, char *copy, int64_t steps,
                               const tile_run *run, int64_t last_bytes, const tile_shape shape,
                               const bool prefetches_b) {
     const int64_t a_step_stride = shape.a_packed ? A_ROW_BYTES : run->a_step_stride;
@@ -110,6 +128,7 @@ INLINE const char *take_steps(tile_sums sums, a_cursor *a, const char *b, int64_
         for (int at = 0; prefetches_b && at < shape.vectors * VECTOR_BYTES; at += CACHE_LINE)
             prefetch_near(b + b_ahead + at);
         step(sums, a, b, last_bytes, shape, 0);
+        if (shape.copies_b) copy_row(copy, b), copy += B_ROW_BYTES;
         a->at += a_step_stride;
         b += b_step_stride;
         // Left to itself, the compiler derives each row's address from the last, in a slow chain.
@@ -119,10 +138,10 @@ INLINE const char *take_steps(tile_sums sums, a_cursor *a, const char *b, int64_
 }
 
 INLINE void accumulate(tile_sums sums, const tile_run *run, const char *a_start, const char *b,
-                       const tile_shape shape) {
+                       char *panel, const tile_shape shape) {
     const int64_t a_step_stride = shape.a_packed ? A_ROW_BYTES : run->a_step_stride;
     const int64_t b_step_stride = run->b_step_stride;
-    const int64_t last_bytes = run->row_bytes - (shape.vectors - 1) * VECTOR_BYTES;
+    const int64_t last_bytes = last_bytes_of(run, shape);
     const bool prefetches = run->ahead || (!shape.a_packed && run->a_ahead);
     a_cursor a = {.rows = {a_start}};
 #pragma unroll
@@ -156,9 +175,11 @@ INLINE void accumulate(tile_sums sums, const tile_run *run, const char *a_start,
     while (left > 0) {
         int64_t steps = prefetches ? MIN(left, STEPS_A_BURST) : left;
         if (prefetches) prefetch_between_steps(run, &a, shape);
+        char *copy = shape.copies_b ? panel + (run->steps - left) * B_ROW_BYTES : 0;
         left -= steps;
         // With narrow vectors the loop's own instructions count, so it goes four steps at a time.
-        const bool is_main = shape.a_packed && shape.vectors == TILE_VECTORS && !shape.ragged;
+        const bool is_main =
+            shape.a_packed && shape.vectors == TILE_VECTORS && !shape.ragged && !shape.copies_b;
 #pragma nounroll
         for (; is_main && VECTOR_BYTES < 64 && b_step_stride == B_ROW_BYTES && steps >= 4;
              steps -= 4) {
@@ -170,9 +191,9 @@ INLINE void accumulate(tile_sums sums, const tile_run *run, const char *a_start,
         }
         if (steps == 0) continue;
         if (PREFETCHES_B && run->b_ahead)
-            b = take_steps(sums, &a, b, steps, run, last_bytes, shape, true);
+            b = take_steps(sums, &a, b, copy, steps, run, last_bytes, shape, true);
         else
-            b = take_steps(sums, &a, b, steps, run, last_bytes, shape, false);
+            b = take_steps(sums, &a, b, copy, steps, run, last_bytes, shape, false);
     }
 }
 
@@ -224,19 +245,32 @@ INLINE void prefetch_tile(const char *c, int64_t row_stride, const tile_shape sh
     }
 }
 
+// The line in which each vector ends. The one before them holds the end of a neighbour.
+INLINE void prefetch_shallow_tile(const char *c, int64_t row_stride, const tile_shape shape) {
+#pragma unroll
+    for (int r = 0; r < shape.rows; r++, c += row_stride) {
+#pragma unroll
+        for (int end = shape.vectors * VECTOR_BYTES; end > 0; end -= CACHE_LINE)
+            prefetch_near(c + end - 1);
+    }
+}
+
 FOR_EACH_SHAPE void run_shape(const tile_run *restrict run, const tile_shape shape) {
-    const int64_t last_bytes = run->row_bytes - (shape.vectors - 1) * VECTOR_BYTES;
+    const int64_t last_bytes = last_bytes_of(run, shape);
     const char *a = run->a, *b = run->b;
-    char *c = run->c;
+    char *c = run->c, *panel = run->b_copy;
     for (int64_t count = run->count; count > 0; count--) {
         tile_sums sums;
-        if (run->c_is_far)
-            prefetch_tile(run->c_is_urgent ? c + run->c_next : c, run->c_row_stride, shape);
+        if (run->c_is_far && run->is_shallow)
+            prefetch_shallow_tile(c + run->c_next, run->c_row_stride, shape);
+        else if (run->c_is_far)
+            prefetch_tile(run->from_c ? c + run->c_next : c, run->c_row_stride, shape);
         if (SUM_IS_FLOAT && run->from_c)
             start_sums(sums, run, a, b, c, last_bytes, shape, true);
         else
             start_sums(sums, run, a, b, c, last_bytes, shape, false);
-        accumulate(sums, run, a, b, shape);
+        accumulate(sums, run, a, b, panel, shape);
+        if (shape.copies_b) panel += panel_bytes(B_ROW_BYTES, run->steps);
         if (BLAS_TYPE && run->alpha != 1) {
 #pragma unroll
             for (int i = 0; i < shape.rows * shape.vectors; i++)
@@ -256,13 +290,16 @@ FOR_EACH_SHAPE void run_shape(const tile_run *restrict run, const tile_shape sha
 INLINE void run_width(const tile_run *run, int rows, int vectors, bool a_packed) {
 #ifdef MASKS_ARE_FREE
     const bool may_be_whole = rows == TILE_ROWS && vectors == TILE_VECTORS;
+    if (BLAS_TYPE && vectors == 1 && run->row_bytes <= VECTOR_BYTES / 2)
+        return run_shape(run,
+                         (tile_shape){rows, vectors, a_packed, .ragged = true, .is_short = true});
 #else
     const bool may_be_whole = true;
 #endif
     if (may_be_whole && run->row_bytes % VECTOR_BYTES == 0)
-        run_shape(run, (tile_shape){rows, vectors, a_packed, false});
+        run_shape(run, (tile_shape){rows, vectors, a_packed, .ragged = false});
     else
-        run_shape(run, (tile_shape){rows, vectors, a_packed, true});
+        run_shape(run, (tile_shape){rows, vectors, a_packed, .ragged = true});
 }
 
 INLINE void run_height(const tile_run *run, int rows, bool a_packed) {
@@ -277,6 +314,10 @@ INLINE void run_height(const tile_run *run, int rows, bool a_packed) {
 HIDDEN void TILES_NAME(const tile_run *run);
 #ifdef DEFINES_TILES
 void TILES_NAME(const tile_run *run) {
+    if (COPIES_B && run->b_copy && run->a_packed)
+        return run_shape(run, (tile_shape){TILE_ROWS, TILE_VECTORS, true, .copies_b = true});
+    if (COPIES_B && run->b_copy)
+        return run_shape(run, (tile_shape){TILE_ROWS, TILE_VECTORS, false, .copies_b = true});
     if (run->rows == TILE_ROWS && (run->a_packed || !A_IN_PLACE))
         return run_height(run, TILE_ROWS, true);
     if (run->rows == 1) return run_height(run, 1, false);

@@ -86,7 +86,7 @@ INLINE void triangle_strip(const kernel_triangle t, char *strip, int64_t row_byt
                 sums[r][v] = load_bytes(strip + (first + r) * t.b_stride + v * VECTOR_BYTES,
                                         bytes_in_vector(row_bytes, v));
         }
-        accumulate(sums, &beside, panel + done * PARTS * A_ROW_BYTES, work_row(&t, done), shape);
+        accumulate(sums, &beside, panel + done * PARTS * A_ROW_BYTES, work_row(&t, done), 0, shape);
 #pragma unroll
         for (int step = 0; step < TILE_ROWS; step++) {
             const int r = upper ? TILE_ROWS - 1 - step : step;
