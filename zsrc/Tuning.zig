@@ -134,6 +134,9 @@ rows_piece_elements: i64 = 1 << 17,
 /// With a side longer than this, or than k over the ratio, the result has enough tiles to share out.
 split_side: i64 = 256,
 split_depth_ratio: i64 = 8,
+/// But this many rows only wait for B. If its rows are no longer than this, strips of them would be too short.
+split_rows: i64 = 8,
+split_row_bytes: i64 = 8192,
 /// Enough pieces for any crew, while their sums stay in the caches.
 most_pieces: i64 = 64,
 pieces_bytes: i64 = 2 << 20,
@@ -332,6 +335,8 @@ item_macs: i64 = 256,
 repack_macs: i64 = 24,
 reread_a_macs: i64 = 8,
 reread_b_macs: i64 = 16,
+/// A cut between columns also leaves a cache line in each row of C that both sides write.
+shared_line_macs: i64 = 1 << 14,
 /// A gemv by rows is cut no narrower, so that each of its rows is still a long run.
 gemv_grain_columns: i64 = 512,
 /// The share of the remaining work that one round of tasks takes. Cores keep a quarter back, since

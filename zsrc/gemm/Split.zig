@@ -19,7 +19,10 @@ nest: Nest,
 
 pub fn of(p: *const Problem, entry: Nest.Entry) ?Split {
     const t = p.tuning;
-    const least_depth = switch (entry) {
+    const is_like_gemv = entry == .block and !p.kernel.onUnit() and p.m <= t.split_rows and p.n > t.split_side and
+        p.prepacked == null and p.b.isRowMajor() and p.n * p.b.type.bytes() <= t.split_row_bytes;
+    const by_rows = entry == .gemv_by_rows or is_like_gemv;
+    const least_depth = switch (if (by_rows) .gemv_by_rows else entry) {
         .block => @max(t.piece_depth, if (p.kernel.onUnit()) 0 else @divFloor(t.piece_macs, (p.m + t.item_padding_side) *| (p.n + t.item_padding_side))),
         .gemv_by_dots => @max(t.piece_depth, @divFloor(t.dots_piece_depth, p.m)),
         .tiny => return null,
@@ -31,7 +34,7 @@ pub fn of(p: *const Problem, entry: Nest.Entry) ?Split {
     // A stack has its items to share out. It is cut only where one sum would grow too long.
     if (p.isStack() and p.k <= t.chain_depth) return null;
     // A gemv by rows is better cut into whole rows than into strips, however wide it is.
-    if (entry != .gemv_by_rows and @max(p.m, p.n) > @min(t.split_side, @divFloor(p.k, t.split_depth_ratio))) return null;
+    if (!by_rows and @max(p.m, p.n) > @min(t.split_side, @divFloor(p.k, t.split_depth_ratio))) return null;
     const piece_bytes = p.m * Matrix.denseStride(p.kernel.descriptor.sum_type, p.n);
     const most = @min(@divFloor(p.k, least_depth), @divFloor(t.pieces_bytes, piece_bytes), t.most_pieces, ones.count);
     if (most < 2) return null;

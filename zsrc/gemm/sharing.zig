@@ -103,7 +103,7 @@ fn spaceOf(p: *const Problem, nest: *const Nest, parts: Parts, work: f64) Schedu
             else => d.nr,
         } }),
         .region = p.region(),
-        .a_cost = real(if (nest.a.copies()) t.repack_macs else t.reread_a_macs),
+        .a_cost = real(if (nest.a.copies()) t.repack_macs else t.reread_a_macs) + if (d.on_matrix_unit) 0 else real(t.shared_line_macs) / real(p.k + t.move_macs),
         .b_cost = real(if (nest.b.copies()) t.repack_macs else t.reread_b_macs),
         .work = work,
     };
