@@ -82,7 +82,8 @@ pub fn forCore(t: *const Tuning, s: Shape, how: struct { a_in_place: bool = fals
     const depth_percent = if (!how.prefetches_b) t.b_depth_percent else if (s.m <= t.thin_side) t.thin_b_depth_percent else t.prefetched_b_depth_percent;
     var kc = @min(@divFloor(square_side * depth_percent, 100), @divFloor(t.a_panel_bytes, s.mr * s.a_bytes));
     // With few columns, B is small: the longer the rows of A that are read at a go, the better.
-    if (how.a_in_place) kc = @max(kc, @min(@divFloor(b_budget, 2 * matrix.roundUp(s.n, s.nr) * s.b_bytes), if (s.m <= t.thin_side) t.few_rows_depth else s.k));
+    if (how.a_in_place) kc = @max(kc, @divFloor(b_budget, 2 * matrix.roundUp(s.n, s.nr) * s.b_bytes));
+    if (how.a_in_place and s.m <= t.thin_side) kc = @min(kc, t.few_rows_depth);
     kc = Shape.within(s.k, kc, Shape.k_multiple);
     const a_budget = if (how.a_in_place) t.a_in_place_bytes else t.a_block_bytes;
     const depth = @max(kc, t.padded_depth);
