@@ -67,7 +67,7 @@ inline fn compute(comptime routine: validate.Routine, given: ?*const Product, ax
         var small: Problem = undefined;
         const is_small = @as(*const u8, @ptrCast(&given.?.a.type)).* == @backingInt(@as(Type, element)) and
             validate.smallAndPlain(&small, element, entry.call.machine, given.?, entry.reproducible);
-        if (is_small and try Job.multiplyIfDirect(&entry.call, &small)) return;
+        if (is_small) if (Job.planIfDirect(&small)) |direct| return Job.runDirect(&entry.call, &small, direct);
     };
     return computeAny(routine, &entry, given, axes, mode);
 }

@@ -99,12 +99,12 @@ pub const Block = extern struct {
     region: Region = .full,
     start: Start = .from_zero,
     any_order: bool = false,
+    is_last_use_of_a: bool = false,
     bias: usize = 0,
     tuning: *const Tuning.Kernel,
     ahead: [2]Ahead = .{ .{}, .{} },
     b_lead: i64 = 0,
     a_band: i64 = 0,
-    is_last_use_of_a: bool = false,
 };
 
 pub const View = extern struct {

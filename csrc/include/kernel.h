@@ -103,14 +103,14 @@ typedef struct {
     int64_t diagonal;
     kernel_region region;
     kernel_start start;
-    bool any_order;   // a sum may be made of interleaved parts, in a way that depends on n too,
-                      // and on a matrix unit on m
-    const char *bias; // null, or n sums to be added to each row at the end, if `adds_bias`
+    bool any_order; // a sum may be made of interleaved parts, in a way that depends on n too,
+                    // and on a matrix unit on m
+    bool is_last_use_of_a; // so its panels need not stay valid
+    const char *bias;      // null, or n sums to be added to each row at the end, if `adds_bias`
     const kernel_tuning *tuning;
     kernel_ahead ahead[2]; // by side
     int64_t b_lead; // if not 0, a tile may prefetch this many bytes beyond what it reads of B
     int64_t a_band; // if not 0, A may be packed this many rows at a time, just before their use
-    bool is_last_use_of_a; // so its panels need not stay valid
 } kernel_block;
 
 typedef struct {

@@ -34,8 +34,8 @@ pub inline fn of(p: *Problem) ?Direct {
     return .{ .a = .to_pack, .b = .to_pack, .b_panels = b_panels, .scratch_bytes = layout.bytes };
 }
 
-/// Packing B counts as one more row of tiles.
-fn hasFewSteps(p: *const Problem) bool {
+/// Packing B counts as one more row of tiles. Inline, or a small problem could not stay in registers.
+inline fn hasFewSteps(p: *const Problem) bool {
     const d = &p.kernel.descriptor;
     const t = p.tuning;
     if (d.on_matrix_unit or @max(p.m, p.n) > t.direct_steps or p.k > t.direct_depth) return false;

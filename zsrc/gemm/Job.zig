@@ -28,14 +28,15 @@ pub inline fn multiply(call: *Call, problem: *Problem) Call.Error!void {
     try job.run();
 }
 
-/// The part of `multiply` that a product needs if it takes the direct route. False if it does not.
-pub inline fn multiplyIfDirect(call: *Call, problem: *Problem) Call.Error!bool {
-    if (!engine.chooseAtSight(problem)) return false;
-    const direct = Direct.of(problem) orelse return false;
+/// This and the next are the parts of `multiply` that a product needs if it takes the direct route.
+pub inline fn planIfDirect(problem: *Problem) ?Direct {
+    return if (engine.chooseAtSight(problem)) Direct.of(problem) else null;
+}
+
+pub inline fn runDirect(call: *Call, problem: *const Problem, direct: Direct) Call.Error!void {
     const scratch = try call.lease.reserve(direct.scratch_bytes);
     call.prepareFor(problem.kernel);
     direct.run(problem, scratch);
-    return true;
 }
 
 pub inline fn prepare(job: *Job, call: *Call, problem: *Problem) void {

@@ -80,8 +80,10 @@ static void block(const kernel_block *block) {
     tile_grid grid;
     lay_out(&grid, block);
     const bool is_full = block->region == REGION_FULL, is_single = is_full && block->batch == 1;
-    if (block->batch > 1 && is_full && !grid.run.a_packed && !grid.b_packed)
-        return walk_stack(block, &grid);
+    if (is_full && !grid.run.a_packed && !grid.b_packed) {
+        if (block->batch > 1) return walk_stack(block, &grid);
+        if (!block->ahead[SIDE_B].lines) return walk(block, &grid, 0);
+    }
 
     if (block->a_band && block->a.state == OPERAND_TO_PACK && is_single) {
         pack_item(SIDE_B, &block->b, 0, block->n, block->k);
