@@ -101,7 +101,7 @@ tile_slots: i64 = 30,
 item_copy_slots: i64 = 150,
 /// For a tile's column of an A whose rows are not contiguous.
 gather_a_slots: i64,
-/// For writing part of a vector, where there are no mask registers.
+/// For writing part of a vector in pieces, where there are no mask registers.
 ragged_slots: i64,
 /// A dot product's loads often cross cache lines. In the end it adds up its lanes.
 dots_load_percent: i64,
@@ -111,9 +111,9 @@ table_slots: i64 = 20,
 pick_slots: i64,
 /// A product no deeper than this, and this many tiles wide, only waits for its writes.
 streamed_depth: i64 = 2,
-streamed_tiles: i64 = 4,
-/// Intel's cores then write it fastest a row at a time, while C is no larger than this, and with
-/// narrow vectors only if it has few rows.
+streamed_tiles: i64,
+/// It is then written fastest a row at a time while C is no larger than this: on Intel's cores, with
+/// narrow vectors only if it has few rows, and on AMD's with AVX2.
 streamed_bytes: i64,
 streamed_rows: i64,
 /// Items up to this size are multiplied an element at a time sooner than they are packed, and up to
@@ -462,8 +462,9 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .latency_slots = if (backend.onCore() == .neon) 12 else 8,
         .stream_block_bytes = @divFloor(caches.l1, 2),
         .dots_rows_bytes = @divFloor(caches.l1, 2),
-        .streamed_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else 0,
-        .streamed_rows = if (is_narrow) 12 else 1 << 40,
+        .streamed_tiles = if (caches.is_intel) 4 else 8,
+        .streamed_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else if (backend == .avx2) @divFloor(3 * last_share, 4) else 0,
+        .streamed_rows = if (is_narrow and caches.is_intel) 12 else 1 << 40,
         .shallow_b_bytes = @divFloor(caches.l2, 4),
         .strassen_side = strassen_side,
         .three_products_side = @divFloor(strassen_side, 4),
@@ -496,7 +497,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .gather_a_slots = if (caches.is_intel) 5 else if (is_narrow) 16 else 8,
         .pick_slots = if (is_narrow) 7 else 3,
         .dots_load_percent = if (is_narrow) 150 else 200,
-        .ragged_slots = if (!is_narrow) 0 else if (caches.is_intel) 5 else 12,
+        .ragged_slots = if (!is_narrow) 0 else if (backend == .avx2) 5 else 12,
         .stream_sums_bytes = @divFloor(caches.l2, 4),
         .gemv_vector_bytes = @divFloor(caches.l2, 16),
         .gemv_stage_bytes = @divFloor(caches.l1, 2),

@@ -24,11 +24,16 @@ INLINE vector load_partial(const char *from, int64_t bytes) {
     return v;
 }
 
+// A masked store takes dozens of micro-operations on AMD's cores before Zen 5, so this goes in
+// pieces.
 INLINE void store_partial(char *to, vector v, int64_t bytes) {
-    if (SCALAR_BYTES >= 4)
-        _mm256_maskstore_ps((float *)to, first_words(bytes / 4), (__m256)v);
-    else
-        __builtin_memcpy(to, &v, bytes);
+    if (SCALAR_BYTES < 4) return (void)__builtin_memcpy(to, &v, bytes);
+    if (bytes == VECTOR_BYTES) return _mm256_storeu_ps((float *)to, (__m256)v);
+    __m128 rest = _mm256_castps256_ps128((__m256)v);
+    if (bytes & 16) _mm_storeu_ps((float *)to, rest), rest = _mm256_extractf128_ps((__m256)v, 1);
+    if (bytes & 8)
+        _mm_storeu_si64(to + (bytes & 16), (__m128i)rest), rest = _mm_movehl_ps(rest, rest);
+    if (SCALAR_BYTES == 4 && bytes & 4) _mm_storeu_si32(to + (bytes & 24), (__m128i)rest);
 }
 
 // Each 32-bit word of the result is the one of `low` and `high` that its WORD_PICK names.

@@ -8,24 +8,40 @@
 
 #define GEMV_TAKES_ANY_STRIDES BLAS_TYPE
 #define AXPY_ROWS 8
+// AVX2 loads so little at a time that a step of one vector waits for its branches and its one sum.
+#define AXPY_VECTORS (BLAS_TYPE && VECTOR_BYTES == 32 ? 4 : 1)
 #define HELD_VECTORS 8
 
 // How the sum of a few rows meets what y holds. Kept apart from a large y, small terms still count.
 typedef enum { REPLACES, CONTINUES, IS_ADDED } joining;
 
+// multiply_add_element for a factor that meets many vectors, and so takes the signs in their place.
+INLINE vector add_multiple(vector sums, vector v, vector real, vector imaginary) {
+    sums = multiply_add(sums, real, v);
+    return PARTS == 2 ? multiply_add(sums, conjugate(-imaginary), swap_parts(v)) : sums;
+}
+
+// For `vectors` whole vectors of y, or `count` scalars of one.
 INLINE void axpy_step(const vector factors[][PARTS], const kernel_operand *b, const char *matrix,
                       char *y, int64_t first, int64_t count, joining join, const int rows,
-                      const int step) {
+                      const int vectors, const int step) {
     y += first * SUM_BYTES;
-    vector sums = join == CONTINUES ? load_bytes(y, count * SUM_BYTES) : splat(0);
+    vector sums[AXPY_VECTORS] = {};
 #pragma unroll
-    for (int p = 0; p < rows; p++) {
-        const vector v =
-            load_line(b, matrix + p * b->depth_stride, b->lane_stride, first, count, step);
-        sums = multiply_add_element(sums, v, factors[p][0], factors[p][PARTS - 1]);
+    for (int v = 0; v < vectors; v++)
+        if (join == CONTINUES) sums[v] = load_bytes(y + v * VECTOR_BYTES, count * SUM_BYTES);
+#pragma unroll
+    for (int i = 0; i < rows * vectors; i++) {
+        const int p = i / vectors, v = i % vectors;
+        const vector terms = load_line(b, matrix + p * b->depth_stride, b->lane_stride,
+                                       first + v * LANES, count, step);
+        sums[v] = add_multiple(sums[v], terms, factors[p][0], factors[p][PARTS - 1]);
     }
-    if (join == IS_ADDED) sums += load_bytes(y, count * SUM_BYTES);
-    store_bytes(y, sums, count * SUM_BYTES);
+#pragma unroll
+    for (int v = 0; v < vectors; v++)
+        if (join == IS_ADDED) sums[v] += load_bytes(y + v * VECTOR_BYTES, count * SUM_BYTES);
+#pragma unroll
+    for (int v = 0; v < vectors; v++) store_bytes(y + v * VECTOR_BYTES, sums[v], count * SUM_BYTES);
 }
 
 INLINE void axpy_rows(const kernel_block *block, const char *x, const char *matrix, char *y,
@@ -50,17 +66,20 @@ INLINE void axpy_rows(const kernel_block *block, const char *x, const char *matr
     int64_t j = step == 1 && count > 4 * LANES
                     ? (int64_t)(-busiest % VECTOR_BYTES / (PARTS * SUM_BYTES) * PARTS)
                     : 0;
-    if (j > 0) axpy_step(factors, &b, matrix, y, 0, j, join, rows, step);
+    if (j > 0) axpy_step(factors, &b, matrix, y, 0, j, join, rows, 1, step);
     const int64_t lead = block->b_lead;
     for (; step == 1 && lead && j + LANES <= count; j += LANES) {
 #pragma unroll
         for (int p = 0; p < rows; p++)
             prefetch_near(matrix + p * b.depth_stride + j * SCALAR_BYTES + lead);
-        axpy_step(factors, &b, matrix, y, j, LANES, join, rows, step);
+        axpy_step(factors, &b, matrix, y, j, LANES, join, rows, 1, step);
     }
+    for (; AXPY_VECTORS > 1 && step == 1 && j + AXPY_VECTORS * LANES <= count;
+         j += AXPY_VECTORS * LANES)
+        axpy_step(factors, &b, matrix, y, j, LANES, join, rows, AXPY_VECTORS, step);
     for (; j + LANES <= count; j += LANES)
-        axpy_step(factors, &b, matrix, y, j, LANES, join, rows, step);
-    if (j < count) axpy_step(factors, &b, matrix, y, j, count - j, join, rows, step == 1);
+        axpy_step(factors, &b, matrix, y, j, LANES, join, rows, 1, step);
+    if (j < count) axpy_step(factors, &b, matrix, y, j, count - j, join, rows, 1, step == 1);
 }
 
 // The same chains as above, for a y that fits in registers. The last vectors overlap those before.
@@ -79,7 +98,7 @@ INLINE void held_axpys(const kernel_block *block, const char *x, const char *mat
         const vector real = broadcast(x), imaginary = broadcast(x + ELEMENT_BYTES - SUM_BYTES);
 #pragma unroll
         for (int v = 0; v < vectors; v++)
-            sums[v] = multiply_add_element(sums[v], load(matrix + at[v]), real, imaginary);
+            sums[v] = add_multiple(sums[v], load(matrix + at[v]), real, imaginary);
     }
 #pragma unroll
     for (int v = 0; v < vectors; v++) store(y + at[v], sums[v]);
