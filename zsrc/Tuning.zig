@@ -191,6 +191,10 @@ in_place_b_bytes: i64,
 /// one. Rows that are under four times as long are prefetched a block ahead instead.
 in_place_b_lead_bytes: i64,
 packed_b_lead_bytes: i64,
+/// Up to this many rows, prefetching such a B only gets in the way of the hardware's own prefetcher,
+/// if B comes from a cache or if its rows are this long.
+unaided_b_rows: i64,
+unaided_row_bytes: i64 = 8192,
 /// A unit reads B in place if its rows lie closer than this, and so share pages and cache sets well.
 unit_b_stride_bytes: i64 = 2048,
 /// Rows that lie a multiple of this apart crowd into a few sets of L1, once they outnumber its ways.
@@ -452,6 +456,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
     const last_share = @min(caches.last, most_last_level_bytes);
     // A tile of 256 bits or less reads each element of A so often that packing it soon pays.
     const is_narrow = backend.onCore() == .avx2 or backend.onCore() == .neon;
+    const is_amd_avx2 = backend == .avx2 and !caches.is_intel;
     const far_bytes = if (caches.is_intel) @divFloor(3 * caches.l2, 4) else @min(@divFloor(caches.l2, 2), 256 << 10);
     const strassen_side = @as(i64, if (is_narrow) 512 else 1024) * @max(std.math.sqrt(@as(u64, @intCast(topology.cpus)) / 2), 1);
     return .{
@@ -463,7 +468,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .stream_block_bytes = @divFloor(caches.l1, 2),
         .dots_rows_bytes = @divFloor(caches.l1, 2),
         .streamed_tiles = if (caches.is_intel) 4 else 8,
-        .streamed_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else if (backend == .avx2) @divFloor(3 * last_share, 4) else 0,
+        .streamed_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else if (is_amd_avx2) @divFloor(3 * last_share, 4) else 0,
         .streamed_rows = if (is_narrow and caches.is_intel) 12 else 1 << 40,
         .shallow_b_bytes = @divFloor(caches.l2, 4),
         .strassen_side = strassen_side,
@@ -478,6 +483,7 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .in_place_b_bytes = if (is_narrow) 0 else @divFloor(last_share, 4),
         .in_place_b_lead_bytes = if (caches.is_intel) 512 else 0,
         .packed_b_lead_bytes = if (caches.is_intel and !is_narrow) 1024 else 0,
+        .unaided_b_rows = if (is_amd_avx2) 6 else 0,
         .stream_depth = if (caches.is_intel) 32 else 16,
         .lone_stream_depth = if (caches.is_intel) 32 else 8,
         .narrow_rows = if (is_narrow) 8 else 16,

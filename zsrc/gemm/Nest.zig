@@ -125,7 +125,14 @@ fn chooseAccess(nest: *Nest, p: *const Problem, whole_depth: i64) void {
     if (d.a_in_place and whole_depth & (d.kr - 1) == 0 and nest.readsAInPlace(p)) nest.a.state = .in_place;
     if (d.b_in_place and p.prepacked == null and nest.readsBInPlace(p)) nest.b.state = .in_place;
     const b_is_far = whole_depth *| p.n *| d.packedElementBytes(.b) > p.tuning.far_b_bytes;
-    nest.b.prefetched = p.b.structure == .general and (d.on_matrix_unit or (b_is_far and p.m <= p.tuning.few_rows));
+    nest.b.prefetched = p.b.structure == .general and (d.on_matrix_unit or (b_is_far and p.m <= p.tuning.few_rows and !nest.leavesBToHardware(p, whole_depth)));
+}
+
+fn leavesBToHardware(nest: *const Nest, p: *const Problem, whole_depth: i64) bool {
+    const t = p.tuning;
+    if (p.m > t.unaided_b_rows or nest.b.state != .in_place or nest.b.staged != null) return false;
+    const row_bytes = p.n *| p.b.type.bytes();
+    return row_bytes >= t.unaided_row_bytes or whole_depth *| row_bytes <= t.stream_bytes;
 }
 
 fn readsAInPlace(nest: *const Nest, p: *const Problem) bool {

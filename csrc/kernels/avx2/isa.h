@@ -24,8 +24,7 @@ INLINE vector load_partial(const char *from, int64_t bytes) {
     return v;
 }
 
-// A masked store takes dozens of micro-operations on AMD's cores before Zen 5, so this goes in
-// pieces.
+// In pieces, because a masked store is slow on cores such as AMD's Zen 3.
 INLINE void store_partial(char *to, vector v, int64_t bytes) {
     if (SCALAR_BYTES < 4) return (void)__builtin_memcpy(to, &v, bytes);
     if (bytes == VECTOR_BYTES) return _mm256_storeu_ps((float *)to, (__m256)v);
