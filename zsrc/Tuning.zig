@@ -112,8 +112,7 @@ pick_slots: i64,
 /// A product no deeper than this, and this many tiles wide, only waits for its writes.
 streamed_depth: i64 = 2,
 streamed_tiles: i64,
-/// It is then written fastest a row at a time while C is no larger than this: on Intel's cores, with
-/// narrow vectors only if it has few rows, and on AMD's with AVX2.
+/// Up to this size and this many rows, its C is then written fastest a row at a time.
 streamed_bytes: i64,
 streamed_rows: i64,
 /// Items up to this size are multiplied an element at a time sooner than they are packed, and up to

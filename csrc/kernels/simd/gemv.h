@@ -15,12 +15,6 @@
 // How the sum of a few rows meets what y holds. Kept apart from a large y, small terms still count.
 typedef enum { REPLACES, CONTINUES, IS_ADDED } joining;
 
-// multiply_add_element for a factor that meets many vectors, and so takes the signs in their place.
-INLINE vector add_multiple(vector sums, vector v, vector real, vector imaginary) {
-    sums = multiply_add(sums, real, v);
-    return PARTS == 2 ? multiply_add(sums, conjugate(-imaginary), swap_parts(v)) : sums;
-}
-
 // For `vectors` whole vectors of y, or `count` scalars of one.
 INLINE void axpy_step(const vector factors[][PARTS], const kernel_operand *b, const char *matrix,
                       char *y, int64_t first, int64_t count, joining join, const int rows,
@@ -35,7 +29,7 @@ INLINE void axpy_step(const vector factors[][PARTS], const kernel_operand *b, co
         const int p = i / vectors, v = i % vectors;
         const vector terms = load_line(b, matrix + p * b->depth_stride, b->lane_stride,
                                        first + v * LANES, count, step);
-        sums[v] = add_multiple(sums[v], terms, factors[p][0], factors[p][PARTS - 1]);
+        sums[v] = multiply_add_element(sums[v], terms, factors[p][0], factors[p][PARTS - 1]);
     }
 #pragma unroll
     for (int v = 0; v < vectors; v++)
@@ -98,7 +92,7 @@ INLINE void held_axpys(const kernel_block *block, const char *x, const char *mat
         const vector real = broadcast(x), imaginary = broadcast(x + ELEMENT_BYTES - SUM_BYTES);
 #pragma unroll
         for (int v = 0; v < vectors; v++)
-            sums[v] = add_multiple(sums[v], load(matrix + at[v]), real, imaginary);
+            sums[v] = multiply_add_element(sums[v], load(matrix + at[v]), real, imaginary);
     }
 #pragma unroll
     for (int v = 0; v < vectors; v++) store(y + at[v], sums[v]);

@@ -91,10 +91,11 @@ INLINE vector swap_parts(vector v) { return SHUFFLE(v, v, NEIGHBOUR, 0); }
 INLINE vector conjugate(vector v) { return SHUFFLE(v, -v, ODD_FROM_SECOND, 0); }
 INLINE vector times_i(vector v) { return swap_parts(conjugate(v)); }
 
-// sums + v * (real + i imaginary), of which a real type takes the first term.
+// sums + v * (real + i imaginary), of which a real type takes the first term. The factor takes the
+// sign of i i, because it usually meets many vectors.
 INLINE vector multiply_add_element(vector sums, vector v, vector real, vector imaginary) {
     sums = multiply_add(sums, real, v);
-    return PARTS == 2 ? multiply_add(sums, imaginary, times_i(v)) : sums;
+    return PARTS == 2 ? multiply_add(sums, conjugate(-imaginary), swap_parts(v)) : sums;
 }
 
 // Takes an entry of `width` words from each of `size` vectors in turn, in log2(size) rounds.
