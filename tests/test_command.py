@@ -15,7 +15,7 @@ import pytest
 
 import pysme
 from pysme import _core
-from pysme._bench import suite, timing
+from pysme._bench import draws, suite, timing
 from pysme._cli import check, info, probe
 
 
@@ -123,6 +123,18 @@ def test_bench_refuses_a_wrong_result(dtype):
         "(matmul(a, b, out), out.__setitem__((3, 4), out[3, 4] + 9), out)[2]"
     )
     with pytest.raises(timing.WrongResultError):
+        timing.measure(case, contest, 1, 0.001)
+
+
+@pytest.mark.host
+def test_bench_lets_only_a_peer_sum_a_complex_gram_product_by_parts():
+    case = draws.case(draws.Draw(1, 1, 352080, np.dtype(complex), ("C", "a.T", "C")))
+    by_parts = "(a.real**2).cumsum(1) - (a.imag**2).cumsum(1) + 2j * (a.real * a.imag).cumsum(1)"
+    contest = case.prepare()
+    contest.statements["NumPy"] = f"({by_parts})[:, -1:]"
+    timing.measure(case, contest, 1, 0.001)
+    contest.statements["pysme"] = contest.statements["NumPy"]
+    with pytest.raises(timing.WrongResultError, match="pysme is wrong"):
         timing.measure(case, contest, 1, 0.001)
 
 

@@ -27,7 +27,7 @@ class Contest:
     error: Callable[[Any], float]
     #: For peers too slow to do it all: the share of the operations that their statement does.
     shares: dict[str, float] = field(default_factory=dict)
-    #: For peers that round their operands: how many times that error they may have.
+    #: For peers that round more coarsely: how many times that error they may have.
     slack: dict[str, float] = field(default_factory=dict)
 
 

@@ -60,7 +60,13 @@ class Draw:
         else:
             b = _ARRANGE[b_order](random_array((1, *stack, self.k, self.n), self.dtype)[0])
         out = _ARRANGE[out_order](np.empty((*stack, self.m, self.n), self.dtype))
-        return cases.matmul_contest(a, b, out=out)
+        contest = cases.matmul_contest(a, b, out=out)
+        if b_order == "a.T" and self.dtype.kind == "c":
+            # A peer may sum the squares of each part separately. Those sums are about sqrt(k) times
+            # their difference, and so is their error, which takes under a sixteenth of its bound.
+            _, *peers = contest.statements
+            contest.slack = dict.fromkeys(peers, 1 + math.sqrt(self.k) / 16)
+        return contest
 
 
 def _draw(rng: np.random.Generator, dtypes: Sequence[DType] | None) -> Draw:
