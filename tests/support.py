@@ -75,7 +75,7 @@ SMALL_TUNING = {
     **{"direct_steps": 24, "a_band_bytes": 512, "copying_rows": 20, "late_packing_bytes": 4096},
     **{"aligned_dots_columns": 9, "near_a_bytes": 1 << 14, "streamed_bytes": 1 << 14},
     **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
-    "streamed_tiles": 4,
+    **{"streamed_tiles": 4, "far_streamed_bytes": 1 << 13, "burst_bytes": 2048},
 }
 
 

@@ -50,3 +50,23 @@ def test_a_gram_product_is_exactly_symmetric(backend, blocks, rng, dtype):
         for a in (normal(rng, shape, dtype), normal(rng, shape[::-1], dtype).T):
             gram = pysme.matmul(a, a.T)
             assert_equal(gram, gram.T, str(shape))
+
+
+@pytest.mark.brief
+@pytest.mark.parametrize("dtype", KERNEL_DTYPES)
+def test_short_rows_that_run_on_are_exact_and_contained(backend, blocks, rng, dtype):
+    """Tall products, and stacks of single rows or tiny items, whose results are one long run."""
+    for shapes in [
+        ((1501, 3), (3, 3)),
+        ((1501, 2), (2, 1)),
+        ((301, 1, 3), (301, 3, 5)),
+        ((301, 3, 3), (301, 3, 3)),
+        ((41, 4), (4, 139)),
+    ]:
+        a, b = (whole_numbers(rng, x, dtype) for x in shapes)
+        expected = exact(a, b)
+        for layout in ("C", "padded", "F", "reversed"):
+            out = Placed(np.ones_like(expected), layout)
+            pysme.matmul(Placed(a).array, Placed(b).array, out.array)
+            assert_equal(out.array, expected, f"{shapes} {layout}")
+            assert out.gaps_are_untouched()

@@ -80,8 +80,10 @@ thin_side: i64 = 32,
 /// although C must then be written a column at a time.
 swap_side: i64 = 256,
 /// Computing one triangle of `a @ a.T` and copying it repays the copy from this size on.
-mirror_tiles: i64 = 2,
+mirror_tiles: i64,
 mirror_depth: i64 = 64,
+/// Half that depth will do while C is no larger than this, and so is copied within the caches.
+near_mirror_bytes: i64,
 /// A float32 sum stops growing once it is 2^24 times its terms, and rounds badly long before. So a
 /// sum is continued from block to block only up to this depth, and past it blocks are summed apart.
 chain_depth: i64 = 1 << 16,
@@ -115,6 +117,10 @@ streamed_tiles: i64,
 /// Up to this size and this many rows, its C is then written fastest a row at a time.
 streamed_bytes: i64,
 streamed_rows: i64,
+/// So is a C larger than this, at up to twice that depth and from two tiles wide, if B is no larger
+/// than the second. Its rows are then so short that a tile's share pages, which defeats AMD's prefetcher.
+far_streamed_bytes: i64,
+far_streamed_b_bytes: i64 = 8192,
 /// Items up to this size are multiplied an element at a time sooner than they are packed, and up to
 /// the second if lanes can pick their factors.
 tiny_macs: i64 = 48,
@@ -398,7 +404,7 @@ kernel: Kernel,
 pub const Kernel = extern struct {
     /// An operand this large is unlikely to be in L2 already, and so is prefetched.
     far_bytes: i64,
-    /// The same for a whole stack, which Intel's cores fetch well enough from the last level.
+    /// The same for a whole stack, which x86 cores fetch well enough from the last level.
     far_stack_bytes: i64,
     /// Up to this size, the next item of a stack is fetched into L1, this far ahead of its use.
     small_item_bytes: i64,
@@ -408,6 +414,8 @@ pub const Kernel = extern struct {
     /// Under this size, one run of the tile loop takes the same tile from items that total the second.
     tiny_item_bytes: i64 = 2048,
     tiny_run_bytes: i64 = 8192,
+    /// The most that is prefetched between two runs. AMD's cores stall on a longer burst.
+    burst_bytes: i64,
     /// In a larger item, a row that is a single tile must be this deep to repay a run of its own.
     row_run_depth: i64 = 8,
     /// A stack must be this long to repay the table that puts several items in one vector.
@@ -425,6 +433,9 @@ pub const Kernel = extern struct {
     dots_lead_bytes: i64 = 4096,
     /// One row has no time to spare for that, unless the hardware would not keep up by itself.
     lone_row_far_bytes: i64,
+    /// The same holds for this many rows, if the columns are longer than this.
+    unaided_dots_rows: i64,
+    unaided_column_bytes: i64 = 2048,
     /// From this depth, spreading a narrow tile's steps over spare sums repays adding them up.
     spread_steps: i64 = 24,
     /// A tile shallower than this is over before its C has been fetched. If no more than the second
@@ -455,7 +466,8 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
     const last_share = @min(caches.last, most_last_level_bytes);
     // A tile of 256 bits or less reads each element of A so often that packing it soon pays.
     const is_narrow = backend.onCore() == .avx2 or backend.onCore() == .neon;
-    const is_amd_avx2 = backend == .avx2 and !caches.is_intel;
+    const is_amd = (backend == .avx2 or backend == .avx512) and !caches.is_intel;
+    const is_amd_avx2 = is_amd and is_narrow;
     const far_bytes = if (caches.is_intel) @divFloor(3 * caches.l2, 4) else @min(@divFloor(caches.l2, 2), 256 << 10);
     const strassen_side = @as(i64, if (is_narrow) 512 else 1024) * @max(std.math.sqrt(@as(u64, @intCast(topology.cpus)) / 2), 1);
     return .{
@@ -463,12 +475,15 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .core_count = @max(topology.cpus - topology.efficiency_cpus, 1),
         .cluster_l2_bytes = caches.cluster_l2,
         .direct_side = if (is_narrow) 32 else 64,
+        .mirror_tiles = if (backend == .avx512) 1 else 2,
+        .near_mirror_bytes = if (is_amd) @divFloor(last_share, 2) else 0,
         .latency_slots = if (backend.onCore() == .neon) 12 else 8,
         .stream_block_bytes = @divFloor(caches.l1, 2),
         .dots_rows_bytes = @divFloor(caches.l1, 2),
         .streamed_tiles = if (caches.is_intel) 4 else 8,
         .streamed_bytes = if (caches.is_intel) @divFloor(caches.l2, 2) else if (is_amd_avx2) @divFloor(3 * last_share, 4) else 0,
         .streamed_rows = if (is_narrow and caches.is_intel) 12 else 1 << 40,
+        .far_streamed_bytes = if (is_amd) @divFloor(last_share, 2) else 1 << 60,
         .shallow_b_bytes = @divFloor(caches.l2, 4),
         .strassen_side = strassen_side,
         .three_products_side = @divFloor(strassen_side, 4),
@@ -515,8 +530,10 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
         .unit_leaf_bytes = @divFloor(caches.cluster_l2, 2),
         .kernel = .{
             .far_bytes = far_bytes,
-            .far_stack_bytes = @max(if (caches.is_intel) @divFloor(last_share, 4) else 0, 2 << 20),
+            .far_stack_bytes = @max(if (caches.is_intel or is_amd) @divFloor(last_share, 4) else 0, 2 << 20),
             .lone_row_far_bytes = if (caches.is_intel) far_bytes else @divFloor(last_share, 4),
+            .burst_bytes = if (is_amd) 2048 else 1 << 30,
+            .unaided_dots_rows = if (is_amd) 4 else 1,
             .far_shallow_bytes = if (caches.is_intel) caches.l1 else @divFloor(last_share, 8),
             .far_narrow_bytes = @divFloor(last_share, 8),
             .fetched_item_bytes = @max(@divFloor(far_bytes, 8), 32 << 10),

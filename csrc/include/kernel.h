@@ -76,10 +76,10 @@ typedef enum : uint8_t {
 // The tuning numbers that kernels read. zsrc/Tuning.zig gives their values and reasons.
 typedef struct {
     int64_t far_bytes, far_stack_bytes, small_item_bytes, stack_lead_bytes, fetched_item_bytes;
-    int64_t tiny_item_bytes, tiny_run_bytes, row_run_depth, lane_table_items, late_packing_rows,
-        late_packing_bytes, copying_rows, copying_lead_rows, panel_lead_bytes;
-    int64_t dots_lead_bytes, lone_row_far_bytes, spread_steps, shallow_depth, banded_tiles,
-        band_tiles, far_shallow_bytes, far_narrow_bytes;
+    int64_t tiny_item_bytes, tiny_run_bytes, burst_bytes, row_run_depth, lane_table_items,
+        late_packing_rows, late_packing_bytes, copying_rows, copying_lead_rows, panel_lead_bytes;
+    int64_t dots_lead_bytes, lone_row_far_bytes, unaided_dots_rows, unaided_column_bytes,
+        spread_steps, shallow_depth, banded_tiles, band_tiles, far_shallow_bytes, far_narrow_bytes;
     int64_t unit_prefetch_rows, unit_slow_stride_bytes, unit_spread_steps;
 } kernel_tuning;
 

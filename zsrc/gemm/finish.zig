@@ -29,7 +29,9 @@ pub inline fn patch(p: *const Problem, sums: Sums, rows: Range, columns: Range, 
 fn everyItem(p: *const Problem, sums: Sums, rows: Range, columns: Range, done: Done) void {
     std.debug.assert(p.outer.len == 0 and rows.end <= p.m and columns.end <= p.n);
     if (sums == .scratch and p.c.structure == .general and p.layer == null and !(p.widens and p.c.type.isHalf())) {
-        const corner = p.c.at(rows.start, columns.start);
+        var corner = p.c.at(rows.start, columns.start);
+        // Items of one row run on like the rows of one matrix.
+        if (p.m == 1 and p.batch > 1) corner.row_stride = corner.batch_stride;
         // Copying can transpose whole vectors at a time.
         if (p.hasNoFactors() and corner.type == sums.scratch.type and corner.type == p.kernel.descriptor.a_type) {
             const on_core: staging.Copier = .{ .kernel = p.kernel.core, .tuning = p.tuning };
@@ -93,6 +95,8 @@ fn storeRegion(p: *const Problem, sums: ?Matrix, c: Matrix, rows: Range, columns
 /// to = alpha sums + beta to; without sums, to = beta to.
 pub fn store(kernel: *const Kernel, rows: i64, columns: i64, sums: ?Matrix, to: Matrix, alpha: matrix.Factor, beta: matrix.Factor) void {
     std.debug.assert(sums == null or sums.?.isRowMajor());
+    // Rows that run on from each other are one long row, which fills the vectors.
+    if (rows > 1 and rowsRunOn(to, columns) and (sums == null or rowsRunOn(sums.?, columns))) return store(kernel, 1, rows * columns, sums, to, alpha, beta);
     const flip = sums == null and !to.isRowMajor();
     kernel.core.descriptor.store.?(&.{
         .rows = if (flip) columns else rows,
@@ -105,4 +109,8 @@ pub fn store(kernel: *const Kernel, rows: i64, columns: i64, sums: ?Matrix, to: 
         .beta = beta,
         .as_truth = to.type == .bool,
     });
+}
+
+fn rowsRunOn(m: Matrix, columns: i64) bool {
+    return m.isRowMajor() and m.row_stride == columns * m.column_stride;
 }

@@ -93,9 +93,7 @@ const Way = struct {
         const t = w.t;
         const vectors = count(w.n, w.lanes);
         if (w.m > 1) {
-            const suits = w.p.k <= t.streamed_depth and w.m <= real(t.streamed_rows) and w.n >= real(t.streamed_tiles * w.d.nr) and w.c.isRowMajor() and
-                w.m * w.n * real(w.c.type.bytes()) <= real(t.streamed_bytes);
-            if (!suits or !w.mayMakeItemsOfRows() or !w.a.type.isBlas()) return null;
+            if (!w.isStreamed() or !w.mayMakeItemsOfRows() or !w.a.type.isBlas() or w.c.type != w.d.sum_type) return null;
             return w.m * (vectors * w.k + real(t.tile_slots));
         }
         if (w.b.isColumnMajor() and w.k > 1) return null;
@@ -105,8 +103,16 @@ const Way = struct {
         return w.k * (@max(vectors, real(t.latency_slots)) + gathering) + count(w.k, real(t.gemv_lines) / 2) * (vectors * real(t.move_slots) + real(t.tile_slots));
     }
 
+    fn isStreamed(w: *const Way) bool {
+        const t = w.t;
+        if (w.p.k > 2 * t.streamed_depth or !w.c.isRowMajor()) return false;
+        const row_bytes = w.n * real(w.c.type.bytes());
+        if (w.m * row_bytes > real(t.far_streamed_bytes) and w.k * row_bytes <= real(t.far_streamed_b_bytes)) return w.n >= real(2 * w.d.nr);
+        return w.p.k <= t.streamed_depth and w.m <= real(t.streamed_rows) and w.n >= real(t.streamed_tiles * w.d.nr) and w.m * row_bytes <= real(t.streamed_bytes);
+    }
+
     fn mayMakeItemsOfRows(w: *const Way) bool {
-        return !w.p.isStack() and w.p.hasNoFactors() and w.c.type == w.d.sum_type and w.p.isPlain() and w.p.layer == null;
+        return !w.p.isStack() and w.p.hasNoFactors() and w.p.isPlain() and w.p.layer == null;
     }
 
     fn ofDots(w: *const Way) ?f64 {

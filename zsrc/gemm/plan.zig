@@ -66,9 +66,11 @@ pub const Plan = union(enum) {
 
 fn repaysMirror(p: *const Problem) bool {
     const t = p.tuning;
-    const is_large = p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth and @max(p.m, p.k) > t.direct_side;
+    if (!p.isGram()) return false;
+    const is_near = p.m *| p.m *| p.c.type.bytes() <= t.near_mirror_bytes;
+    const is_large = p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth >> @intFromBool(is_near) and @max(p.m, p.k) > t.direct_side;
     // Two complex triangles would round differently, and the result would not be quite symmetric.
-    return p.isGram() and (is_large or (p.a.type.isComplex() and p.m > 1)) and p.a.type.isBlas() and p.mayTranspose() and p.isPlain() and p.layer == null and matrix.equals(p.beta, 0);
+    return (is_large or (p.a.type.isComplex() and p.m > 1)) and p.a.type.isBlas() and p.mayTranspose() and p.isPlain() and p.layer == null and matrix.equals(p.beta, 0);
 }
 
 fn mirror(p: *Problem) void {

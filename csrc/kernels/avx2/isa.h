@@ -15,9 +15,9 @@ INLINE __m256i first_words(int64_t count) {
                               _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
-// The masked moves go by 32-bit words, so narrower scalars take the long way.
+// The masked moves go by 32-bit words, so a part of one takes the long way.
 INLINE vector load_partial(const char *from, int64_t bytes) {
-    if (SCALAR_BYTES >= 4)
+    if (SCALAR_BYTES >= 4 || bytes % 4 == 0)
         return (vector)_mm256_maskload_ps((const float *)from, first_words(bytes / 4));
     vector v = {0};
     __builtin_memcpy(&v, from, bytes);
@@ -26,13 +26,13 @@ INLINE vector load_partial(const char *from, int64_t bytes) {
 
 // In pieces, because a masked store is slow on cores such as AMD's Zen 3.
 INLINE void store_partial(char *to, vector v, int64_t bytes) {
-    if (SCALAR_BYTES < 4) return (void)__builtin_memcpy(to, &v, bytes);
+    if (SCALAR_BYTES < 4 && bytes % 4) return (void)__builtin_memcpy(to, &v, bytes);
     if (bytes == VECTOR_BYTES) return _mm256_storeu_ps((float *)to, (__m256)v);
     __m128 rest = _mm256_castps256_ps128((__m256)v);
     if (bytes & 16) _mm_storeu_ps((float *)to, rest), rest = _mm256_extractf128_ps((__m256)v, 1);
     if (bytes & 8)
         _mm_storeu_si64(to + (bytes & 16), (__m128i)rest), rest = _mm_movehl_ps(rest, rest);
-    if (SCALAR_BYTES == 4 && bytes & 4) _mm_storeu_si32(to + (bytes & 24), (__m128i)rest);
+    if (SCALAR_BYTES <= 4 && bytes & 4) _mm_storeu_si32(to + (bytes & 24), (__m128i)rest);
 }
 
 // Each 32-bit word of the result is the one of `low` and `high` that its WORD_PICK names.

@@ -131,7 +131,8 @@ INLINE dots_plan plan_dots(const kernel_block *block) {
     const kernel_tuning *t = block->tuning;
     const int64_t groups = CEIL_DIV(block->m, DOT_ROWS), line_bytes = block->k * ELEMENT_BYTES;
     const int64_t group = groups == 1 ? block->m : CEIL_DIV(block->m, groups);
-    const int64_t far_bytes = block->m == 1 ? t->lone_row_far_bytes : t->far_bytes;
+    const int64_t unaided_rows = line_bytes > t->unaided_column_bytes ? t->unaided_dots_rows : 1;
+    const int64_t far_bytes = block->m <= unaided_rows ? t->lone_row_far_bytes : t->far_bytes;
     if (block->batch * block->n * line_bytes <= far_bytes) return (dots_plan){.group = group};
     const int64_t tiles = CEIL_DIV(t->dots_lead_bytes, DOT_COLUMNS * line_bytes);
     const int64_t pace = CEIL_DIV(CACHE_LINE, groups);

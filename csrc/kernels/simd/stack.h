@@ -38,6 +38,11 @@ INLINE void fetch_share(const char *from, int64_t share, int64_t first_row, int6
         prefetch_near(from + at);
 }
 
+// How much the bursts between an item's rows of tiles may fetch in all.
+INLINE int64_t fetchable_bytes(const kernel_block *block) {
+    return CEIL_DIV(block->m, TILE_ROWS) * block->tuning->burst_bytes;
+}
+
 // Small items that are far are fetched into L1, between rows of tiles. If they are tiny, a run
 // takes the same tile from each of several.
 static void walk_by_rows(const kernel_block *block, tile_grid *grid, int64_t count,
@@ -46,8 +51,8 @@ static void walk_by_rows(const kernel_block *block, tile_grid *grid, int64_t cou
                   c_next = block->c_batch_stride, m = block->m;
     const kernel_tuning *t = block->tuning;
     const int64_t lead = t->stack_lead_bytes;
-    const int64_t at_once =
-        item_bytes < t->tiny_item_bytes ? MAX(t->tiny_run_bytes / item_bytes, 1) : 1;
+    const int64_t run_bytes = MIN(t->tiny_run_bytes, is_far ? fetchable_bytes(block) : INT64_MAX);
+    const int64_t at_once = item_bytes < t->tiny_item_bytes ? MAX(run_bytes / item_bytes, 1) : 1;
     const int64_t a_share = share_of(a_next, item_bytes, at_once, m),
                   b_share = share_of(b_next, item_bytes, at_once, m),
                   c_share = share_of(c_next, item_bytes, at_once, m);
@@ -71,7 +76,8 @@ static void walk_stack(const kernel_block *block, tile_grid *grid) {
     const bool is_far = block->batch * item_bytes > t->far_stack_bytes;
     const int64_t done = multiply_by_windows(block), left = block->batch - done;
     skip_items(grid, block, done);
-    const bool repays_rows = is_far && (block->k >= t->row_run_depth || block->n > TILE_COLUMNS);
+    const bool repays_rows = is_far && item_bytes <= fetchable_bytes(block) &&
+                             (block->k >= t->row_run_depth || block->n > TILE_COLUMNS);
     if (item_bytes > t->small_item_bytes || (item_bytes >= t->tiny_item_bytes && !repays_rows))
         walk_by_columns(block, grid, left, is_far);
     else
