@@ -76,6 +76,8 @@ SMALL_TUNING = {
     **{"aligned_dots_columns": 9, "near_a_bytes": 1 << 14, "streamed_bytes": 1 << 14},
     **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
     **{"streamed_tiles": 4, "far_streamed_bytes": 1 << 13, "burst_bytes": 2048},
+    **{"followed_column_bytes": 2048, "parted_column_bytes": 32, "parted_bytes": 512},
+    "lone_row_far_bytes": 512,
 }
 
 

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from support import BLAS_DTYPES, KERNEL_DTYPES, Placed, assert_equal, exact, normal, whole_numbers
+from support import (
+    BLAS_DTYPES,
+    KERNEL_DTYPES,
+    Placed,
+    assert_equal,
+    configured,
+    exact,
+    normal,
+    tuning,
+    whole_numbers,
+)
 
 import pysme
 
@@ -62,6 +72,7 @@ def test_short_rows_that_run_on_are_exact_and_contained(backend, blocks, rng, dt
         ((301, 1, 3), (301, 3, 5)),
         ((301, 3, 3), (301, 3, 3)),
         ((41, 4), (4, 139)),
+        ((37, 75, 2), (37, 2, 1)),
     ]:
         a, b = (whole_numbers(rng, x, dtype) for x in shapes)
         expected = exact(a, b)
@@ -70,3 +81,16 @@ def test_short_rows_that_run_on_are_exact_and_contained(backend, blocks, rng, dt
             pysme.matmul(Placed(a).array, Placed(b).array, out.array)
             assert_equal(out.array, expected, f"{shapes} {layout}")
             assert out.gaps_are_untouched()
+
+
+@pytest.mark.parametrize("dtype", KERNEL_DTYPES)
+def test_dot_products_with_columns_from_far_apart_keep_their_bits(backend, rng, dtype):
+    far = {"lone_row_far_bytes": 1, "followed_column_bytes": 1 << 20}
+    for n in (3, 300, 301, 303):
+        make = whole_numbers if np.dtype(dtype).kind in "iu" else normal
+        a, b = make(rng, (1, 333), dtype), make(rng, (n, 333), dtype).T
+        results = []
+        for parted_bytes in (1, 1 << 40):
+            with configured(_PYSME_TUNING=tuning(**far, parted_bytes=parted_bytes)):
+                results.append(pysme.matmul(a, b))
+        assert_equal(*results, f"{n} columns")

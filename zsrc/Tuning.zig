@@ -436,6 +436,11 @@ pub const Kernel = extern struct {
     /// The same holds for this many rows, if the columns are longer than this.
     unaided_dots_rows: i64,
     unaided_column_bytes: i64 = 2048,
+    /// If not 0, the hardware follows columns this long best by itself. Shorter ones share pages, which
+    /// confuses it. So one row takes them from far apart, from the second length on, if they total the third.
+    followed_column_bytes: i64,
+    parted_column_bytes: i64 = 256,
+    parted_bytes: i64,
     /// From this depth, spreading a narrow tile's steps over spare sums repays adding them up.
     spread_steps: i64 = 24,
     /// A tile shallower than this is over before its C has been fetched. If no more than the second
@@ -532,7 +537,9 @@ pub fn of(topology: Topology, backend: Backend) Tuning {
             .far_bytes = far_bytes,
             .far_stack_bytes = @max(if (caches.is_intel or is_amd) @divFloor(last_share, 4) else 0, 2 << 20),
             .lone_row_far_bytes = if (caches.is_intel) far_bytes else @divFloor(last_share, 4),
-            .burst_bytes = if (is_amd) 2048 else 1 << 30,
+            .followed_column_bytes = if (is_amd) 8192 else 0,
+            .parted_bytes = @divFloor(last_share, 2),
+            .burst_bytes = if (is_amd) 1536 else 1 << 30,
             .unaided_dots_rows = if (is_amd) 4 else 1,
             .far_shallow_bytes = if (caches.is_intel) caches.l1 else @divFloor(last_share, 8),
             .far_narrow_bytes = @divFloor(last_share, 8),

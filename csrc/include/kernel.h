@@ -79,7 +79,8 @@ typedef struct {
     int64_t tiny_item_bytes, tiny_run_bytes, burst_bytes, row_run_depth, lane_table_items,
         late_packing_rows, late_packing_bytes, copying_rows, copying_lead_rows, panel_lead_bytes;
     int64_t dots_lead_bytes, lone_row_far_bytes, unaided_dots_rows, unaided_column_bytes,
-        spread_steps, shallow_depth, banded_tiles, band_tiles, far_shallow_bytes, far_narrow_bytes;
+        followed_column_bytes, parted_column_bytes, parted_bytes, spread_steps, shallow_depth,
+        banded_tiles, band_tiles, far_shallow_bytes, far_narrow_bytes;
     int64_t unit_prefetch_rows, unit_slow_stride_bytes, unit_spread_steps;
 } kernel_tuning;
 

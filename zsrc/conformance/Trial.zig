@@ -16,7 +16,7 @@ random: std.Random,
 d: *const kernel.Descriptor,
 
 /// So low that small blocks and short stacks take every path.
-const eager: Tuning.Kernel = .{ .far_bytes = 1, .lone_row_far_bytes = 1, .unaided_dots_rows = 1, .far_shallow_bytes = 1, .spread_steps = 2, .shallow_depth = 8, .band_tiles = 1, .far_stack_bytes = 1, .small_item_bytes = 4096, .tiny_item_bytes = 512, .burst_bytes = 2048, .lane_table_items = 2, .late_packing_rows = 8, .late_packing_bytes = 2048, .copying_rows = 20, .banded_tiles = 1, .far_narrow_bytes = 1, .fetched_item_bytes = 4096, .unit_slow_stride_bytes = 8, .unit_spread_steps = 1 };
+const eager: Tuning.Kernel = .{ .far_bytes = 1, .lone_row_far_bytes = 1, .unaided_dots_rows = 1, .followed_column_bytes = 512, .parted_column_bytes = 32, .parted_bytes = 1, .far_shallow_bytes = 1, .spread_steps = 2, .shallow_depth = 8, .band_tiles = 1, .far_stack_bytes = 1, .small_item_bytes = 4096, .tiny_item_bytes = 512, .burst_bytes = 2048, .lane_table_items = 2, .late_packing_rows = 8, .late_packing_bytes = 2048, .copying_rows = 20, .banded_tiles = 1, .far_narrow_bytes = 1, .fetched_item_bytes = 4096, .unit_slow_stride_bytes = 8, .unit_spread_steps = 1 };
 const usual = Tuning.of(.{}, .portable).kernel;
 
 pub fn tuning(t: Trial) *const Tuning.Kernel {

@@ -96,7 +96,9 @@ const Way = struct {
             if (!w.isStreamed() or !w.mayMakeItemsOfRows() or !w.a.type.isBlas() or w.c.type != w.d.sum_type) return null;
             return w.m * (vectors * w.k + real(t.tile_slots));
         }
-        if (w.b.isColumnMajor() and w.k > 1) return null;
+        // Two whole vectors hold a vector of every other element.
+        const is_stepped = w.d.gemv_takes_any_strides and w.b.type == w.d.b_type and w.b.column_stride == 2 * w.b.type.bytes() and w.n >= w.lanes;
+        if (w.b.isColumnMajor() and w.k > 1) return if (is_stepped and w.p.isStack()) w.k * (vectors * real(t.shuffle_slots + t.move_slots) + real(t.tile_slots)) else null;
         if (w.b.isRowMajor() and w.n >= w.lanes and vectors <= held_vectors and w.a.type.isBlas())
             return w.k * @max(vectors + 1, real(t.latency_slots)) + vectors * real(t.move_slots) + real(t.tile_slots);
         const gathering = if (w.b.isRowMajor()) 0 else @min(w.n, w.lanes) * real(t.latency_slots);

@@ -52,10 +52,12 @@ INLINE void dot_step(vector sums[], const kernel_block *block, const dots_lines 
     }
 }
 
-// Past the last of `columns`, that one is read again. If `ahead` is not 0, the tile prefetches from
-// that far beyond each column, and `pace` bytes further at each cache line.
+// The tile's columns are `apart` columns from each other. Past the last of `columns`, that one is
+// read again. If `ahead` is not 0, the tile prefetches from that far beyond each column, and `pace`
+// bytes further at each cache line.
 INLINE void dot_tile(const kernel_block *block, const char *a, const char *b, char *c,
-                     int64_t columns, int64_t ahead, int64_t pace, const dots_shape shape) {
+                     int64_t columns, int64_t apart, int64_t ahead, int64_t pace,
+                     const dots_shape shape) {
     const int64_t count = block->k * PARTS;
     const int outputs = shape.rows * shape.columns * PARTS;
     dots_lines lines;
@@ -63,7 +65,7 @@ INLINE void dot_tile(const kernel_block *block, const char *a, const char *b, ch
     for (int r = 0; r < shape.rows; r++) lines.rows[r] = a + r * block->a.lane_stride;
 #pragma unroll
     for (int j = 0; j < shape.columns; j++)
-        lines.columns[j] = b + MIN(j, columns - 1) * block->b.lane_stride;
+        lines.columns[j] = b + MIN(j, columns - 1) * apart * block->b.lane_stride;
 
     vector sums[MAX(DOT_ROWS, 2) * DOT_COLUMNS * PARTS] = {};
     int64_t p = 0;
@@ -112,19 +114,23 @@ INLINE void dot_tile(const kernel_block *block, const char *a, const char *b, ch
 #pragma unroll
     for (int r = 0; r < shape.rows; r++, c += block->c_stride) {
         const sum *from = &totals[r * width];
-        if (columns == shape.columns && !adds) {
+        if (columns == shape.columns && apart == 1 && !adds) {
             __builtin_memcpy(c, from, width * SUM_BYTES);
             continue;
         }
 #pragma unroll
-        for (int j = 0; j < width; j++)
-            if (j < columns * PARTS) ((sum *)c)[j] = adds ? from[j] + ((sum *)c)[j] : from[j];
+        for (int j = 0; j < width; j++) {
+            if (j >= columns * PARTS) break;
+            sum *to = (sum *)c + j / PARTS * PARTS * apart + j % PARTS;
+            *to = adds ? from[j] + *to : from[j];
+        }
     }
 }
 
 // The rows go in groups of even size. Each fetches its share of later columns, if those are far.
 typedef struct {
     int64_t group, ahead, pace, share;
+    bool parts_columns; // a lone row's tile takes one from each quarter of B
 } dots_plan;
 
 INLINE dots_plan plan_dots(const kernel_block *block) {
@@ -133,22 +139,28 @@ INLINE dots_plan plan_dots(const kernel_block *block) {
     const int64_t group = groups == 1 ? block->m : CEIL_DIV(block->m, groups);
     const int64_t unaided_rows = line_bytes > t->unaided_column_bytes ? t->unaided_dots_rows : 1;
     const int64_t far_bytes = block->m <= unaided_rows ? t->lone_row_far_bytes : t->far_bytes;
-    if (block->batch * block->n * line_bytes <= far_bytes) return (dots_plan){.group = group};
+    const bool is_short = line_bytes < t->followed_column_bytes;
+    const bool is_followed = t->followed_column_bytes && !is_short && block->m <= unaided_rows;
+    if (block->batch * block->n * line_bytes <= far_bytes || is_followed)
+        return (dots_plan){.group = group};
     const int64_t tiles = CEIL_DIV(t->dots_lead_bytes, DOT_COLUMNS * line_bytes);
     const int64_t pace = CEIL_DIV(CACHE_LINE, groups);
+    const bool parts_columns =
+        is_short && line_bytes >= t->parted_column_bytes && block->n * line_bytes > t->parted_bytes;
     return (dots_plan){group, tiles * DOT_COLUMNS * block->b.lane_stride, pace,
-                       line_bytes / CACHE_LINE * pace};
+                       line_bytes / CACHE_LINE * pace, parts_columns};
 }
 
 // Turns the height of a group into a constant.
 INLINE void dot_group(const kernel_block *block, const char *a, const char *b, char *c,
                       int64_t height, int64_t columns, int64_t ahead, int64_t pace) {
 #define DOT_TILE(rows)                                                                             \
-    dot_tile(block, a, b, c, columns, ahead, pace,                                                 \
+    dot_tile(block, a, b, c, columns, 1, ahead, pace,                                              \
              (dots_shape){MIN(rows, DOT_ROWS), DOT_COLUMNS, 1})
     // With so few rows it is the loads that count, and no column should be read twice.
     if (DOT_ROWS > 1 && height == 2 && columns <= 2)
-        return dot_tile(block, a, b, c, columns, ahead, pace, (dots_shape){MIN(2, DOT_ROWS), 2, 1});
+        return dot_tile(block, a, b, c, columns, 1, ahead, pace,
+                        (dots_shape){MIN(2, DOT_ROWS), 2, 1});
     if (DOT_ROWS > 1 && height == 1) return DOT_TILE(1);
     if (DOT_ROWS > 2 && height == 2) return DOT_TILE(2);
     if (DOT_ROWS > 3 && height == 3) return DOT_TILE(3);
@@ -159,16 +171,18 @@ INLINE void dot_group(const kernel_block *block, const char *a, const char *b, c
 
 INLINE void one_row_of_dots(const kernel_block *block, const dots_plan plan, const char *a,
                             const char *b, char *c, const int step) {
-    int64_t left = block->n;
-    for (; left >= DOT_COLUMNS; left -= DOT_COLUMNS) {
-        dot_tile(block, a, b, c, DOT_COLUMNS, plan.ahead, plan.pace,
-                 (dots_shape){1, DOT_COLUMNS, step});
-        b += DOT_COLUMNS * block->b.lane_stride;
-        c += DOT_COLUMNS * PARTS * SUM_BYTES;
-    }
-    if (left == 1) dot_tile(block, a, b, c, 1, 0, 0, (dots_shape){1, 1, step});
+    const int64_t tiles = block->n / DOT_COLUMNS, left = block->n % DOT_COLUMNS;
+    const int64_t apart = plan.parts_columns ? tiles : 1,
+                  next = plan.parts_columns ? 1 : DOT_COLUMNS;
+    for (int64_t j = 0; j < tiles * next; j += next)
+        dot_tile(block, a, b + j * block->b.lane_stride, c + j * PARTS * SUM_BYTES, DOT_COLUMNS,
+                 apart, plan.ahead, plan.pace, (dots_shape){1, DOT_COLUMNS, step});
+    b += tiles * DOT_COLUMNS * block->b.lane_stride;
+    c += tiles * DOT_COLUMNS * PARTS * SUM_BYTES;
+    if (left == 1) dot_tile(block, a, b, c, 1, 1, 0, 0, (dots_shape){1, 1, step});
     if (left > 1)
-        dot_tile(block, a, b, c, left, plan.ahead, plan.pace, (dots_shape){1, DOT_COLUMNS, step});
+        dot_tile(block, a, b, c, left, 1, plan.ahead, plan.pace,
+                 (dots_shape){1, DOT_COLUMNS, step});
 }
 
 // A few columns stay in L1 while all the rows pass over them.
