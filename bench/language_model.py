@@ -30,6 +30,7 @@ import transformers
 import pysme
 from examples import language_model
 from examples.language_model import MODEL, STORAGES, Array, Model
+from pysme._bench.timing import fair_environment, restart_unless_set
 from pysme._cli.output import show
 
 PROMPT, GENERATED, TEXT = 128, 32, 1024
@@ -193,6 +194,7 @@ def main() -> None:
         "--threads", type=int, nargs="+", default=sorted({1, pysme.get_num_threads()})
     )
     threads = parser.parse_args().threads
+    restart_unless_set(fair_environment(), "bench.language_model")
     columns = [f"{what}, {count}" for count in threads for what in ("prompt", "generation")]
     show(["program", "MB of weights", "perplexity", *columns], rows(threads), words=1)
 

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import platform
+import sys
 import time
 import timeit
 from collections.abc import Iterator
@@ -32,6 +33,12 @@ def fair_environment() -> dict[str, str]:
     """Without the variables that would hold OpenBLAS back from the kernels that it would choose."""
     handicaps = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     return {name: value for name, value in os.environ.items() if name not in handicaps}
+
+
+def restart_unless_set(variables: dict[str, str], module: str) -> None:
+    """OpenBLAS has already read its variables, so only a new process can change them."""
+    if variables != os.environ:
+        os.execve(sys.executable, [sys.executable, "-m", module, *sys.argv[1:]], variables)
 
 
 class WrongResultError(RuntimeError):

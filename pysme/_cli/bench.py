@@ -261,9 +261,7 @@ def _restart_unless_peers_suit(options: argparse.Namespace) -> None:
         wanted = _BRIEF_SPINS | wanted
     if options.openblas_kernel:
         wanted["OPENBLAS_CORETYPE"] = options.openblas_kernel
-    if wanted != os.environ:
-        # OpenBLAS has already read its variables, so only a new process can change them.
-        os.execve(sys.executable, [sys.executable, "-m", "pysme", *sys.argv[1:]], wanted)
+    timing.restart_unless_set(wanted, "pysme")
 
 
 def run(options: argparse.Namespace) -> int:
