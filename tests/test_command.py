@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import run_python
 
 import pysme
 from pysme import _core
@@ -189,3 +190,15 @@ def test_ctrl_c_is_clean():
         time.sleep(1)
         running.send_signal(signal.SIGINT)
         assert running.communicate()[1] == b"Interrupted.\n" and running.returncode == 130
+
+
+@pytest.mark.host
+def test_the_tour_needs_only_what_pysme_itself_requires():
+    code = """
+        import sys
+        sys.modules.update(dict.fromkeys(["scipy", "ml_dtypes", "matplotlib", "torch"]))
+        from pysme._cli.main import main
+        sys.argv[1:] = "bench --group tour --threads 10 --seconds 0.001".split()
+        sys.exit(main())
+    """
+    assert "solve 1000 x 1000" in run_python(code).stdout

@@ -103,6 +103,13 @@ def matmul_contest(
     return contest
 
 
+def everyday_contest(a: Array, b: Array) -> Contest:
+    """The call with which the README begins. ``threads`` is the count that was asked for."""
+    statements = {"pysme": "pysme.matmul(a, b, threads=threads)", "NumPy": "a @ b"}
+    names = {"a": a, "b": b, "pysme": pysme}
+    return Contest(statements, names, operations(a, a @ b), lambda c: product_error(a, b, c))
+
+
 def accumulating_contest(a: Array, b: Array) -> Contest:
     """Column-major ``C += A B``."""
     import scipy.linalg

@@ -1,4 +1,4 @@
-"""The benchmarks of pysme.linalg, against NumPy, SciPy and, where it is installed, PyTorch."""
+"""The benchmarks of pysme.linalg, against NumPy and, where they are installed, SciPy and PyTorch."""
 
 import importlib.util
 import warnings
@@ -53,17 +53,15 @@ def _error(name: str, a: Array, b: Array, result: Any) -> float:
 
 
 def _contest(name: str, shape: Shape, dtype: DType, against_gemm: bool = False) -> Contest:
-    import scipy.linalg
-
     # Of ten thousand random matrices, one or two are ill-conditioned.
-    warnings.filterwarnings("ignore", category=scipy.linalg.LinAlgWarning)
+    warnings.filterwarnings("ignore", "(?s).*ill-conditioned")
     a, b = random_array(shape, dtype), random_array((*shape[:-1], 1), dtype)
     rows, order = shape[-2:]
     if name == "cholesky":
         a = a + a.conj().mT + order * np.eye(order, dtype=dtype)
     operands = "a, b" if name in ("solve", "lstsq") else "a"
     names = {"a": a, "b": b, "ours": getattr(pysme.linalg, name), "matmul": pysme.matmul}
-    names |= {"numpy": getattr(np.linalg, name), "scipy": getattr(scipy.linalg, name)}
+    names["numpy"] = getattr(np.linalg, name)
     statements = {"pysme": f"ours({operands})"}
     reflections = 2 * order**2 * (rows - order / 3) * (2 if name == "qr" else 1)
     operations = (
@@ -78,9 +76,14 @@ def _contest(name: str, shape: Shape, dtype: DType, against_gemm: bool = False) 
         return contest
 
     statements["NumPy"] = f"numpy({operands})"
-    # SciPy walks a stack in Python, or did until lately.
-    if a.ndim == 2 or (name != "cholesky" and np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"):
-        statements["SciPy"] = f"scipy({operands}, {_SCIPY_OPTIONS[name]}, check_finite=False)"
+    if importlib.util.find_spec("scipy"):
+        import scipy.linalg
+
+        # Before 1.17, SciPy walks a stack in Python. It still does so for Cholesky.
+        takes_stacks = name != "cholesky" and np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"
+        if a.ndim == 2 or takes_stacks:
+            names["scipy"] = getattr(scipy.linalg, name)
+            statements["SciPy"] = f"scipy({operands}, {_SCIPY_OPTIONS[name]}, check_finite=False)"
     if importlib.util.find_spec("torch"):
         import torch
 

@@ -127,7 +127,8 @@ def _types(dtype: DType) -> Iterator[Case]:
 
 def _tour(dtype: DType) -> Iterator[Case]:
     """A job of each kind."""
-    yield from _products("tour", [(2048,) * 3, (8, 4096, 4096), (1000000, 3, 3)], dtype)
+    yield product("tour", dtype, (2048,) * 3, cases.everyday_contest)
+    yield from _products("tour", [(8, 4096, 4096), (1000000, 3, 3)], dtype)
     yield _case(
         "tour", "10000 pairs of 4", dtype, (10000, 4, 4), (10000, 4, 4), cases.matmul_contest
     )

@@ -98,7 +98,11 @@ def _wait_for_quiet() -> None:
 
 
 def measure(case: Case, contest: Contest, threads: int, seconds: float) -> Result:
-    """Spends about ``seconds`` on each contestant, but always runs it at least twice."""
+    """Spends about ``seconds`` on each contestant, but always runs it at least twice.
+
+    pysme takes ``threads`` as a ceiling. Peers get no more threads than there are CPUs.
+    """
+    contest.names["threads"], threads = threads, min(threads, pysme.info()["cpus"])
     reproducible = pysme.get_reproducible()
     if reproducible:
         contest.statements[DEFAULT_MODE] = contest.statements["pysme"]

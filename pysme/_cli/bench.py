@@ -274,7 +274,9 @@ def run(options: argparse.Namespace) -> int:
         pysme.set_reproducible(True)
     cpus = pysme.info()["cpus"]
     wanted = options.threads or [1, pysme.get_num_threads()]
-    thread_counts = sorted({min(threads, cpus) for threads in wanted})
+    # Counts beyond the CPUs would all time the same thing, so only the largest is kept.
+    ceilings_by_count = {min(threads, cpus): threads for threads in sorted(wanted)}
+    thread_counts = list(ceilings_by_count)
     cases = _cases(options)
     seconds = options.seconds or (_DRAW_SECONDS if options.random else _SECONDS)
     report: dict[str, Any] = {"cpu": cpu_name()}
@@ -286,7 +288,7 @@ def run(options: argparse.Namespace) -> int:
     ceilings: dict[str, float] = {}
     for case in progress(cases, "Timing"):
         contest = case.prepare()
-        for threads in thread_counts:
+        for threads in ceilings_by_count.values():
             result = timing.measure(case, contest, threads, seconds)
             if options.random and result.ratio < 1:
                 result = timing.measure(case, contest, threads, _SECOND_LOOK * seconds)
