@@ -175,13 +175,15 @@ def test_a_large_sum_still_takes_in_small_terms(backend, dtype, form):
     m, n, k = {"wide": (17, 300, 2000), "by rows": (1, 17, 2000), "by dots": (1, 17, 2000)}.get(
         form, (17, 17, 2000)
     )
+    # Packed 16-bit weights use the reproducible sum, whose first block is a whole run.
+    k, block = (9000, 4096) if form == "packed" and dtype != np.float32 else (k, 32)
     batch = () if form in ("packed", "wide") else (2,)
     a, b = np.ones((*batch, m, k), dtype), np.ones((*batch, k, n), dtype)
     b = np.ones((*batch, n, k), dtype).swapaxes(-1, -2) if form == "by dots" else b
     a[..., 0] = b[..., 0, :] = 4096
     with configured(_PYSME_TUNING=tuning(chain_depth=64, most_depth=32, most_pieces=1)):
         found = pysme.matmul(a, pysme.pack(b) if form == "packed" else b, dtype=np.float32)
-    assert (found >= 2**24 + k - 32).all()
+    assert (found >= 2**24 + k - block).all()
 
 
 @native_linux

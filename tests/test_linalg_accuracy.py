@@ -171,3 +171,12 @@ def test_a_determinant_overflows_only_if_its_value_does():
     assert linalg.det(np.eye(20) * 1e20) == linalg.det(np.eye(2, dtype="f") * 1e30) == np.inf
     assert linalg.slogdet([[1, 2], [2, 4]]) == (0, -np.inf)
     assert not np.signbit(linalg.det([[1, 2], [2, 4]]))
+
+
+@pytest.mark.host
+def test_the_reflections_of_ten_million_rows_are_orthogonal(rng):
+    # The raw mode factors the whole columns, as SciPy's routines do.
+    a = rng.random((10**7, 3), np.float32)
+    factors, taus = linalg.qr(a, "raw")
+    q = wide(scipy.linalg.lapack.dorgqr(wide(factors.T), wide(taus))[0])
+    assert np.abs(q.T @ q - np.eye(3)).max() < 4 * np.finfo(np.float32).eps

@@ -35,21 +35,28 @@ FMA = {
 }
 
 
-def chain(fma, row, column):
-    s = 0.0
-    for x, y in zip(row, column, strict=True):
-        s = fma(x, y, s)
-    return s
+RUN = 4096
+
+
+def total(fma, row, column, terms_in_run):
+    found = -0.0 if row else 0.0
+    for first in range(0, len(row), terms_in_run):
+        run, s = slice(first, first + terms_in_run), 0.0
+        for x, y in zip(row[run], column[run], strict=True):
+            s = fma(x, y, s)
+        found += s
+    return found
 
 
 def element(fma, row, column):
     """A complex step adds the terms of the left factor's real part, then of its imaginary one."""
     if not np.iscomplexobj(row):
-        return chain(fma, row.tolist(), column.tolist())
+        return total(fma, row.tolist(), column.tolist(), RUN)
     left, right = np.stack([row.real, row.imag], 1), np.stack([column.real, column.imag], 1)
     real, imaginary = right.copy(), right[:, ::-1]
     real[:, 1] = -real[:, 1]
-    return complex(*(element(fma, left.ravel(), x.ravel()) for x in (real, imaginary)))
+    terms = left.ravel().tolist()
+    return complex(*(total(fma, terms, x.ravel().tolist(), 2 * RUN) for x in (real, imaginary)))
 
 
 def reference(a, b):
@@ -114,7 +121,7 @@ def reproducible():
 
 @pytest.mark.brief
 @pytest.mark.parametrize("name", ROUTES)
-def test_every_route_is_the_chain(backend, rng, name):
+def test_every_route_gives_the_defined_sum(backend, rng, name):
     with small_blocks():
         kinds = itertools.cycle([normal, ill_conditioned, ill_conditioned])
         for dtype, values in zip(FLOAT_DTYPES * (1 if EMULATED else 2), kinds, strict=False):
@@ -124,7 +131,7 @@ def test_every_route_is_the_chain(backend, rng, name):
 
 @pytest.mark.parametrize("dtype", FLOAT_DTYPES)
 @pytest.mark.parametrize("shape", [(37, 41, 70), (41, 1, 70), (1, 41, 70), (1, 1, 70), (5, 7, 9)])
-def test_every_layout_is_the_chain(variant, blocks, rng, dtype, shape):
+def test_every_layout_gives_the_defined_sum(variant, blocks, rng, dtype, shape):
     a, b = pair(rng, *shape, dtype, ill_conditioned)
     expected = reference(a, b)
     result = np.zeros(expected.shape, pysme.matmul(a, b).dtype)
@@ -136,15 +143,53 @@ def test_every_layout_is_the_chain(variant, blocks, rng, dtype, shape):
 
 
 @pytest.mark.parametrize("dtype", FLOAT_DTYPES)
-def test_a_long_k_with_the_real_tuning(backend, rng, dtype):
-    for shape in [
-        (20, 70, 3000),
-        (1, 70, 3000),
-        (70, 1, 3000),
-        (1, 1, 3000 if EMULATED else 70000),
-    ]:
-        a, b = pair(rng, *shape, dtype)
-        assert_same_bits(pysme.matmul(a, b, reproducible=True), reference(a, b), shape)
+@pytest.mark.parametrize(
+    "shape",
+    [
+        *((20, 70, RUN), (20, 70, RUN + 1), (1, 70, 2 * RUN), (70, 1, 2 * RUN + 5)),
+        *((1, 1, 19 * RUN + 3), (3, 4, 9 * RUN + 77), (2, 1, 3 * RUN), (150, 140, 2 * RUN + 9)),
+    ],
+    ids=str,
+)
+def test_a_long_k_is_summed_in_runs(backend, blocks, rng, dtype, shape):
+    if EMULATED and np.prod(shape) > 10**7:
+        pytest.skip("too long to emulate")
+    a, b = pair(rng, *shape, dtype)
+    expected = reference(a, b)
+    for left, right in ["CC", "CF", "FC", rng.choice(LAYOUTS, 2)]:
+        x, y = Placed(a, left), Placed(b, right)
+        assert_same_bits(pysme.matmul(x.array, y.array, reproducible=True), expected, (left, right))
+    assert_same_bits(pysme.matmul(a, pysme.pack(b), reproducible=True), expected)
+    assert_same_bits(pysme.matmul([a, a], b, reproducible=True)[1], expected)
+    assert_same_bits(pysme.matmul([a, a], [b, b], reproducible=True)[1], expected)
+
+
+@pytest.mark.brief
+@pytest.mark.parametrize("storage", ["float16", "int8", "int4"])
+def test_narrow_weights_are_summed_in_runs_in_either_mode(backend, rng, storage):
+    a, b = pair(rng, 9, 40, 2 * RUN + 32, np.float32)
+    packed = pysme.pack(b, storage=storage)
+    expected = reference(a, np.asarray(packed))
+    for rows in (1, 9):
+        got = pysme.matmul(a[:rows], packed, reproducible=backend == "portable")
+        assert_same_bits(got, expected[:rows])
+
+
+@pytest.mark.host
+def test_a_float32_sum_goes_on_past_2_to_the_24():
+    x = np.ones(20_000_000, np.float32)
+    with reproducible(), pysme.patch_numpy():
+        assert x @ x == x.dot(x) == 20_000_000
+
+
+@pytest.mark.host
+def test_the_variances_of_a_million_rows_far_from_the_origin(rng):
+    from sklearn.decomposition import PCA
+
+    x = (100 + rng.standard_normal((10**6, 8)) * np.arange(1, 9)).astype(np.float32)
+    with reproducible(), pysme.patch_numpy():
+        found = PCA().fit(x).explained_variance_
+    assert np.round(found).tolist() == [64, 49, 36, 25, 16, 9, 4, 1]
 
 
 @pytest.mark.parametrize("dtype", FLOAT_DTYPES)
@@ -195,11 +240,11 @@ def scaled(fma, factor, x, start=None):
 @pytest.mark.parametrize(
     ("alpha", "beta"), [(1, 1), (-1, 1), (0.3, 0), (0.3, 0.7), (0.3 + 2j, 0.7 - 1j)]
 )
-def test_the_factors_are_applied_to_the_finished_chain(backend, blocks, rng, dtype, alpha, beta):
+def test_the_factors_are_applied_to_the_finished_sum(backend, blocks, rng, dtype, alpha, beta):
     is_complex, fma = np.dtype(dtype).kind == "c", FMA[np.finfo(dtype).bits // 8]
     alpha, beta = (complex(dtype(x if is_complex else complex(x).real)) for x in (alpha, beta))
     for shape, order in itertools.product(
-        [(9, 11, 20), (9, 11, 90), (1, 11, 90), (9, 1, 90)], "CF"
+        [(9, 11, 20), (9, 11, 90), (1, 11, 90), (9, 1, 90), (5, 3, RUN + 9)], "CF"
     ):
         a, b = pair(rng, *shape, dtype)
         c = normal(rng, shape[:2], dtype)
@@ -220,6 +265,8 @@ def test_the_digests_that_every_release_must_give(variant, blocks):
 def test_a_digest_is_that_of_the_definition():
     a, b = digests.matrix(19, 600, "float32"), digests.matrix(600, 70, "float32")
     assert digests.digest(reference(a, b)) == digests.EXPECTED["matmul float32"]
+    a, b = digests.matrix(5, 9000, "float32"), digests.matrix(9000, 6, "float32")
+    assert digests.digest(reference(a, b)) == digests.EXPECTED["long matmul float32"]
 
 
 @pytest.mark.parametrize("dtype", BLAS_DTYPES)
@@ -306,11 +353,12 @@ def test_the_commands(tmp_path):
     assert "default" in output("bench", "--shape", "40", "--seconds", "0.001", "--reproducible")
 
 
-@pytest.mark.parametrize("k", [4096, 10**6])
-def test_the_default_mode_rounds_better_than_one_chain(backend, rng, k):
-    if EMULATED and k > 4096:
-        pytest.skip("too long to emulate")
-    a, b = normal(rng, (8, k), np.float32), normal(rng, (k, 8), np.float32)
-    true = a.astype(float) @ b.astype(float)
-    default, chained = (np.std(pysme.matmul(a, b, reproducible=x) - true) for x in (False, True))
-    assert default < 0.6 * chained
+def test_the_error_does_not_grow_with_k(backend, rng):
+    def error(k, **mode):
+        a, b = normal(rng, (8, k), np.float32), normal(rng, (k, 8), np.float32)
+        return np.std(pysme.matmul(a, b, **mode) - a.astype(float) @ b.astype(float)) / np.sqrt(k)
+
+    one_run = error(RUN, reproducible=True)
+    assert error(RUN) < 0.6 * one_run
+    long = 10**5 if EMULATED else 10**6
+    assert error(long) < 0.6 * one_run and error(long, reproducible=True) < 1.5 * one_run

@@ -11,6 +11,7 @@ from support import (
     assert_equal,
     configured,
     exact,
+    normal,
     whole_numbers,
 )
 
@@ -84,3 +85,11 @@ def test_any_axes_broadcast_or_swapped(backend, blocks, rng, cases):
 def test_the_most_dimensions():
     a = np.ones((1,) * 60 + (2, 3, 4, 4))
     assert (pysme.matmul(a, a.swapaxes(60, 0)) == 4).all()
+
+
+@pytest.mark.parametrize("dtype", BLAS_DTYPES)
+@pytest.mark.parametrize("shape", [(2, 12, 12), (3, 2, 5, 70), (2, 90, 41)])
+def test_a_stack_of_gram_products_is_symmetric_bit_for_bit(backend, blocks, rng, dtype, shape):
+    s = normal(rng, shape, dtype)
+    for product in (pysme.matmul(s, s.mT), pysme.matmul(s.mT, s)):
+        assert_equal(product, product.mT)

@@ -84,8 +84,8 @@ mirror_tiles: i64,
 mirror_depth: i64 = 64,
 /// Half that depth will do while C is no larger than this, and so is copied within the caches.
 near_mirror_bytes: i64,
-/// A float32 sum stops growing once it is 2^24 times its terms, and rounds badly long before. So a
-/// sum is continued from block to block only up to this depth, and past it blocks are summed apart.
+/// A float32 sum stops growing once it is 2^24 times its terms, and rounds badly long before. So a core's
+/// gemv continues a sum from block to block only up to this depth, and a deeper stack is cut into pieces.
 chain_depth: i64 = 1 << 16,
 
 // The side along which a core's vectors run (gemm/orientation.zig). A slot is the time of one vector

@@ -285,7 +285,7 @@ export fn pysme_set_reproducible(wanted: bool) void {
 }
 
 export fn pysme_version() [*:0]const u8 {
-    return "0.1.0";
+    return "0.2.0";
 }
 
 export fn pysme_status_message(code: Status) [*:0]const u8 {

@@ -74,8 +74,8 @@ fn takePacked(p: *Problem, call: *Call, given: *const Packed) (Error || Packed.E
     if (b.form == .panels) p.kernel = b.form.panels.kernel else {
         p.kernel = try call.machine.kernel(b.type.widened(), b.type.widened(), sumsFor(p.reproducible, false));
         p.widens = b.type.isHalf();
-        // One chain gives a row the same bits in any batch, and on a unit as on a core.
-        p.reproducible = p.reproducible or p.k <= p.tuning.chain_depth;
+        // The reproducible sum gives a row the same bits in any batch, and on a unit as on a core.
+        p.reproducible = true;
     }
     if (!givesResult(p.kernel, p.a.type, p.c.type)) return error.BadType;
 }

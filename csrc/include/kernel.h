@@ -272,8 +272,9 @@ typedef struct {
     // A block with m = 1, alpha = 1, beta = 0 or 1, both operands in place and a contiguous A. One
     // adds up the rows of B, which lie along its unit stride. The other takes a dot product with
     // each column. With `any_order` that starts from zero, and may have more rows if the columns
-    // are contiguous. Only a core's kernel of a real floating type can do without `any_order`,
-    // and only dot products take a conjugated A.
+    // are contiguous. Only a core's kernel of a floating type can do without `any_order`, and a
+    // complex one only with n = 1. It may then have up to 4 rows, if it has no more columns and
+    // those are contiguous. Only dot products take a conjugated A.
     void (*gemv_by_rows)(const kernel_block *);
     void (*gemv_by_dots)(const kernel_block *);
     // A stack of very small real products, with the same factors, and both operands in place at any

@@ -151,7 +151,7 @@ int pysme_get_num_threads(void);
 void pysme_set_num_threads(int);
 
 // The process's setting, for every routine here and in libpysme_blas. In reproducible mode each sum
-// is one chain of fused multiply-adds in the order of k, so its bits are the same on every machine.
+// has one fixed order, so its bits are the same on every machine.
 bool pysme_get_reproducible(void);
 void pysme_set_reproducible(bool);
 

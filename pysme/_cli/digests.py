@@ -20,6 +20,10 @@ EXPECTED = {
     "matmul complex128": "444b8220aa443645",
     "matmul float16": "d8cab0ca23491839",
     "matmul bfloat16": "295f623766678910",
+    "long matmul float32": "06cac69df4892261",
+    "long matmul float64": "79ca8f9b33cdd3d8",
+    "long matmul complex64": "cf0b7f63d8b4c400",
+    "long matmul complex128": "f840e2740c0be872",
     "gemm float32": "f5dbd770879b2d83",
     "trmm float32": "0b188898115c9fb5",
     "trsm float32": "674c1fb4a85a4200",
@@ -51,8 +55,8 @@ def matrix(rows: int, columns: int, name: str) -> Array:
     return np.asarray(real if name == "float64" else real.astype("f")).astype(dtype_named(name))
 
 
-def _matmul(name: str) -> Array:
-    return np.asarray(pysme.matmul(matrix(19, 600, name), matrix(600, 70, name)))
+def _matmul(name: str, m: int = 19, n: int = 70, k: int = 600) -> Array:
+    return np.asarray(pysme.matmul(matrix(m, k, name), matrix(k, n, name)))
 
 
 def _gemm(name: str) -> Array:
@@ -80,6 +84,7 @@ def recipes() -> dict[str, Callable[[], Array]]:
     names = ["float32", "float64", "complex64", "complex128"]
     found = {f"matmul {x}": partial(_matmul, x) for x in [*names, "float16", "bfloat16"]}
     for name in names:
+        found[f"long matmul {name}"] = partial(_matmul, name, 5, 6, 9000)
         found[f"gemm {name}"] = partial(_gemm, name)
         found[f"trmm {name}"] = partial(_triangles, blas.trmm, name)
         found[f"trsm {name}"] = partial(_triangles, blas.trsm, name)

@@ -80,8 +80,8 @@ pub fn blockIsExact(t: Trial) !void {
     try runAndCheck(t, t.d.block, &block, a, b, c);
 }
 
-fn keepsDotsInOrder(t: Trial) bool {
-    return !t.d.on_matrix_unit and t.d.a_type.isFloat() and !t.d.a_type.isComplex();
+fn keepsDotsInOrder(t: Trial, n: i64) bool {
+    return !t.d.on_matrix_unit and t.d.a_type.isFloat() and (n == 1 or !t.d.a_type.isComplex());
 }
 
 pub fn gemvIsExact(t: Trial) !void {
@@ -89,9 +89,10 @@ pub fn gemvIsExact(t: Trial) !void {
     const entry = (if (by_rows) t.d.gemv_by_rows else t.d.gemv_by_dots) orelse return;
     const is_stepped = t.d.gemv_takes_any_strides and t.random.boolean();
     const layout: Trial.Layout = if (by_rows) (if (is_stepped) .stepped_rows else .rows) else if (is_stepped) .stepped_columns else .columns;
-    const batch, const n, const k = .{ t.upTo(2), t.pick(i64, &.{ 1, t.upTo(80), t.upTo(140) }), t.upTo(t.pick(i64, &.{ 80, 300 })) };
-    const any_order = !by_rows and (!keepsDotsInOrder(t) or t.random.boolean());
-    const m = if (any_order and !is_stepped and t.d.dot_rows > 1) t.pick(i64, &.{ 1, t.upTo(14) }) else 1;
+    const batch, const n, const k = .{ t.upTo(t.pick(i64, &.{ 2, 20 })), t.pick(i64, &.{ 1, t.upTo(4), t.upTo(80), t.upTo(140) }), t.upTo(t.pick(i64, &.{ 80, 300 })) };
+    const any_order = !by_rows and (!keepsDotsInOrder(t, n) or t.random.boolean());
+    const most_rows: i64 = if (by_rows or is_stepped) 1 else if (any_order) (if (t.d.dot_rows > 1) 14 else 1) else if (n <= 4) 4 else 1;
+    const m = t.pick(i64, &.{ 1, t.upTo(most_rows) });
     const a = (try operandFor(t, .a, batch, m, k, .rows)).conjugatedIf(!by_rows and t.random.boolean());
     const b = try operandFor(t, .b, batch, k, n, layout);
     const beta = t.pick(f64, &.{ 0, 1 });

@@ -100,8 +100,11 @@ fn scale(job: *const Job) Call.Error!void {
 fn sumPieces(job: *const Job, split: *const Split) Call.Error!void {
     var items_left: Range = .{ .end = job.problem.items() };
     while (job.problem.takeItems(&items_left, 1)) |item| {
-        try job.share(&item);
-        split.addPieces(&item, job.pieceSums());
+        var steps_left: Range = .{ .end = item.k };
+        while (steps_left.take(split.pieces * split.piece_depth)) |steps| {
+            try job.share(&item.withSteps(steps));
+            split.endRound(&item, steps, job.pieceSums());
+        }
     }
 }
 

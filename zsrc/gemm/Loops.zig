@@ -1,5 +1,5 @@
 //! One worker's loops over one box of the result. From the outside in: items of a stack, rows (mc),
-//! a span of columns, depth (kc), and columns (nc). docs/architecture.md draws them.
+//! a span of columns, runs, depth (kc), and columns (nc). docs/architecture.md draws them.
 const Loops = @This();
 const Call = @import("../Call.zig");
 const matrix = @import("../matrix.zig");
@@ -7,6 +7,7 @@ const Nest = @import("Nest.zig");
 const Problem = @import("Problem.zig");
 const Step = @import("Step.zig");
 const Team = @import("Team.zig");
+const runs = @import("runs.zig");
 const Range = matrix.Range;
 
 call: *Call,
@@ -44,8 +45,13 @@ fn overRows(loops: *Loops, p: *const Problem, all_rows: Range, all_columns: Rang
                     .dense(loops.workspace + nest.workspace.sums, d.sum_type, rows.len(), columns.len())
                 else
                     p.c.at(rows.start, columns.start),
+                .totals = loops.workspace + nest.workspace.totals,
             };
-            try loops.overDepth(&step);
+            var steps_left: Range = .{ .end = p.k };
+            while (steps_left.take(if (p.hasRuns()) runs.depth else p.k)) |steps| {
+                step.run = steps;
+                try loops.overDepth(&step);
+            }
         }
     }
 }
@@ -53,7 +59,7 @@ fn overRows(loops: *Loops, p: *const Problem, all_rows: Range, all_columns: Rang
 fn overDepth(loops: *Loops, step: *Step) Error!void {
     const nest = loops.nest;
     const nc = nest.evenWidth(step.problem, step.columns.len(), nest.blocks.nc);
-    var depth_left: Range = .{ .end = step.problem.k };
+    var depth_left = step.run;
     while (depth_left.take(nest.blocks.kc)) |depth| {
         if (step.problem.c.type == .bool and depth.start > 0 and step.finishIfAllTrue()) return;
         step.begin(depth, loops.workspace);

@@ -8,12 +8,16 @@ const Layout = @import("../runtime/scratch.zig").Layout;
 const Problem = @import("Problem.zig");
 const Terms = @import("Terms.zig");
 const blocking = @import("blocking.zig");
+const runs = @import("runs.zig");
 const staging = @import("staging.zig");
 const Matrix = matrix.Matrix;
 const assert = std.debug.assert;
 
 /// The function of the descriptor that multiplies a block.
 pub const Entry = enum { block, gemv_by_rows, gemv_by_dots, tiny };
+
+/// MOST_LANE_SIDE in chains.h: in-order dot products with no longer side put each item in a lane.
+pub const most_lane_side = 4;
 
 pub const Access = struct {
     state: kernel.State = .to_pack,
@@ -34,6 +38,7 @@ pub const Workspace = struct {
     a_stage: usize = 0,
     b_stage: usize = 0,
     sums: usize = 0,
+    totals: usize = 0,
     bytes: i64 = 0,
 };
 
@@ -63,7 +68,7 @@ pub fn make(p: *const Problem, entry: Entry, whole_depth: i64) Nest {
     const depth = p.k;
     // A unit, and a gemv by rows, save a pass over the sums by continuing them. A core's tile does
     // not, and rounds better without.
-    const continues = (entry == .gemv_by_rows or (entry == .block and p.kernel.onUnit())) and depth <= p.tuning.chain_depth;
+    const continues = if (p.kernel.onUnit()) entry != .gemv_by_dots and depth <= runs.depth else entry == .gemv_by_rows and depth <= p.tuning.chain_depth;
     const takes_factors = (entry == .block and p.narrow() == null) or p.hasNoFactors() or (p.alpha[0] == 1 and p.beta[0] == 1 and !p.reproducible);
     var nest: Nest = .{
         .entry = entry,
@@ -74,8 +79,9 @@ pub fn make(p: *const Problem, entry: Entry, whole_depth: i64) Nest {
     const shape: blocking.Shape = .of(&p.kernel.descriptor, p.m, p.n, depth);
     nest.chooseAccess(p, whole_depth);
     nest.chooseBlocks(p, shape);
-    // A chain must be whole before a factor touches it.
-    if (p.reproducible and nest.blocks.kc < depth and !p.hasNoFactors()) nest.sums_in_scratch = true;
+    if (p.reproducible or (p.kernel.onUnit() and entry != .gemv_by_dots)) nest.keepWithinRuns(p);
+    // A sum must be whole before a factor touches it.
+    if (p.reproducible and nest.blocks.kc < depth and (p.hasRuns() or !p.hasNoFactors())) nest.sums_in_scratch = true;
     if (nest.sums_in_scratch) nest.boundSums(p, shape);
     if (p.batch > 1) nest.groupItems(p, shape);
     nest.layOutWorkspace(p);
@@ -188,8 +194,6 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
         blocking.forCore(t, shape, .{ .a_in_place = !nest.a.copies(), .prefetches_b = nest.b.prefetched and (p.narrow() == null or p.m <= t.thin_side) });
     nest.blocks = blocking.bounded(t, shape, wanted);
     if (p.c.type == .bool and nest.entry != .tiny) nest.blocks.kc = @min(nest.blocks.kc, t.truth_depth);
-    // Too long for one chain, narrow weights are cut at the same depths whatever the rows.
-    if (p.narrow() != null and !p.reproducible) nest.blocks = blocking.withDepth(t, shape, nest.blocks, matrix.roundUp(@min(t.piece_depth, t.most_depth), kernel.Narrow.depth_multiple));
     if (p.panels()) |panels| {
         // A core streams the panels past a single row, and prefetches them itself.
         const streams = p.m == 1 and !p.kernel.onUnit();
@@ -207,6 +211,12 @@ fn chooseBlocks(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
     // A block of A that has been copied should serve as many columns as it can. Otherwise it is
     // better to finish with some of C while it is in the cache.
     nest.span = if (nest.a.copies() or p.m > t.few_rows) p.n else nest.blocks.nc;
+}
+
+/// No chain is longer than a run. The blocks of prepacked panels divide a run already.
+fn keepWithinRuns(nest: *Nest, p: *const Problem) void {
+    if (p.k <= runs.depth or p.panels() != null or !p.kernel.descriptor.sum_type.isFloat()) return;
+    if (p.hasRuns() or nest.blocks.kc > runs.depth) nest.blocks.kc = matrix.evenBlock(runs.depth, nest.blocks.kc, blocking.Shape.k_multiple);
 }
 
 fn chooseLead(nest: *Nest, p: *const Problem, shape: blocking.Shape) void {
@@ -262,13 +272,14 @@ fn layOutWorkspace(nest: *Nest, p: *const Problem) void {
     if (nest.a.staged != null) w.a_stage = layout.add(nest.items_at_once * staging.bytes(p.kernel.receives(p.a.type), blocks.mc, blocks.kc));
     if (nest.b.staged != null) w.b_stage = layout.add(if (p.narrow() != null) staging.narrowBlock(d.b_type, blocks.kc, blocks.nc, 0).batch_stride else (if (p.b.batch_stride == 0) 1 else nest.items_at_once) * staging.bytes(p.kernel.receives(p.b.type), blocks.kc, blocks.nc));
     if (nest.sums_in_scratch) w.sums = layout.add(nest.items_at_once * blocks.mc * Matrix.denseStride(d.sum_type, nest.span));
+    if (p.hasRuns()) w.totals = layout.add(nest.items_at_once * runs.totalsAt(0, d.sum_type, blocks.mc, nest.span).batch_stride);
     if (p.terms != null) w.sums = layout.add(Terms.stripRows(p.tuning, d) * Matrix.denseStride(d.sum_type, blocks.nc));
     w.bytes = layout.bytes;
 }
 
 /// A matrix unit adds a bias as one more outer product.
 pub fn kernelBias(nest: *const Nest, p: *const Problem) ?Matrix {
-    if (!p.kernel.descriptor.adds_bias or nest.entry != .block) return null;
+    if (!p.kernel.descriptor.adds_bias or nest.entry != .block or p.hasRuns()) return null;
     const bias = p.bias() orelse return null;
     return if (bias.type == p.kernel.descriptor.sum_type and bias.isRowMajor()) bias else null;
 }

@@ -5,6 +5,7 @@ const Tuning = @import("../Tuning.zig");
 const contract = @import("../kernel.zig");
 const matrix = @import("../matrix.zig");
 const Terms = @import("Terms.zig");
+const runs = @import("runs.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
 const assert = std.debug.assert;
@@ -59,7 +60,7 @@ widens: bool = false,
 is_transposed: bool = false,
 /// C is wanted whole, but only its triangle is computed, and then copied to the other.
 mirrors: bool = false,
-/// Each sum must be one chain in the order of k. It is never set for integers, which need no order.
+/// Each sum must be the one that runs.zig defines. It is never set for integers, which need no order.
 reproducible: bool = false,
 
 pub inline fn panels(p: *const Problem) ?*const Panels {
@@ -125,10 +126,26 @@ pub fn isGemv(p: *const Problem) bool {
     return p.hasPlainStructure() and !p.b.conjugate and (!p.a.conjugate or p.m == 1);
 }
 
-/// Whether B is A's own transpose, so that the product is symmetric.
+/// Whether B is A's own transpose in every item, so that the product is symmetric.
 pub fn isGram(p: *const Problem) bool {
-    return p.a.data == p.b.data and p.m == p.n and p.a.type == p.b.type and !p.isStack() and
-        p.a.row_stride == p.b.column_stride and p.a.column_stride == p.b.row_stride;
+    if (p.a.data != p.b.data or p.m != p.n or p.a.type != p.b.type) return false;
+    if (p.batch > 1 and p.a.batch_stride != p.b.batch_stride) return false;
+    for (p.outer) |axis| if (axis.a_stride != axis.b_stride) return false;
+    return p.a.row_stride == p.b.column_stride and p.a.column_stride == p.b.row_stride;
+}
+
+/// Whether each sum is made of several runs, which must be totalled.
+pub fn hasRuns(p: *const Problem) bool {
+    return p.reproducible and p.k > runs.depth;
+}
+
+/// The same product over some of its steps alone.
+pub fn withSteps(p: *const Problem, steps: Range) Problem {
+    var part = p.*;
+    part.k = steps.len();
+    part.a.data = p.a.at(0, steps.start).data;
+    part.b.data = p.b.at(steps.start, 0).data;
+    return part;
 }
 
 /// Whether a kernel can keep its sums in C itself, and apply both factors on the way.

@@ -7,6 +7,7 @@ const matrix = @import("../matrix.zig");
 const Nest = @import("Nest.zig");
 const Problem = @import("Problem.zig");
 const finish = @import("finish.zig");
+const runs = @import("runs.zig");
 const staging = @import("staging.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
@@ -21,6 +22,10 @@ columns: Range,
 columns_beyond: ?Range,
 /// The patch's sums: part of C, or scratch memory.
 sums: Matrix,
+/// The address of their totals, if the sums have several runs.
+totals: usize,
+/// The steps that are summed from zero together: one run, or else all of k.
+run: Range = undefined,
 depth: Range = undefined,
 a: kernel.Operand = undefined,
 
@@ -66,7 +71,7 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
     assert(columns.len() >= 1 and columns.len() <= nest.blocks.nc and p.batch <= nest.items_at_once);
     const sums = step.sums.at(0, columns.start - step.columns.start);
     const alpha = if (nest.sums_in_scratch) 1 else p.alpha[0];
-    const is_first = step.depth.start == 0;
+    const is_first = step.depth.start == step.run.start;
     const beta = if (!is_first) 1 else if (nest.sums_in_scratch) 0 else p.beta[0];
     // A reproducible chain starts from zero, whatever C holds.
     const can_continue = beta == 1 and @abs(alpha) == 1 and !(is_first and p.reproducible);
@@ -102,7 +107,16 @@ pub fn multiply(step: *const Step, columns: Range, next: Next, workspace: usize)
         .gemv_by_dots => d.gemv_by_dots.?(&block),
         .tiny => d.tiny.?(&block),
     }
+    if (p.hasRuns() and step.depth.end == step.run.end) step.addRun(sums, columns);
     if (is_last) finish.patch(p, if (nest.sums_in_scratch) .{ .scratch = sums } else .in_c, step.rows, columns, .{ .has_bias = bias != null });
+}
+
+fn addRun(step: *const Step, sums: Matrix, columns: Range) void {
+    const p = step.problem;
+    const rows = step.rows.len();
+    const totals = runs.totalsAt(step.totals, sums.type, rows, step.columns.len());
+    // The items lie one below the other in both.
+    runs.add(totals.at(0, columns.start - step.columns.start), sums, p.batch * rows, columns.len(), step.run, p.k);
 }
 
 /// No more terms can change a bool that is true.

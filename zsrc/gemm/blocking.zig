@@ -3,6 +3,7 @@ const std = @import("std");
 const Tuning = @import("../Tuning.zig");
 const Descriptor = @import("../kernel.zig").Descriptor;
 const matrix = @import("../matrix.zig");
+const runs = @import("runs.zig");
 const evenBlock = matrix.evenBlock;
 const real = matrix.real;
 const roundDown = matrix.roundDown;
@@ -22,7 +23,7 @@ pub const Shape = struct {
     c_bytes: i64,
 
     /// Chunks of k are whole groups of every type, and whole vectors of most.
-    const k_multiple = 8;
+    pub const k_multiple = 8;
 
     pub fn of(d: *const Descriptor, m: i64, n: i64, k: i64) Shape {
         return .{ .m = m, .n = n, .k = k, .mr = d.mr, .nr = d.nr, .a_bytes = d.packedElementBytes(.a), .b_bytes = d.packedElementBytes(.b), .c_bytes = d.sum_type.bytes() };
@@ -45,7 +46,10 @@ pub const Shape = struct {
 /// The blocks of a product whose operands are both packed.
 pub fn forPacking(t: *const Tuning, d: *const Descriptor, m: i64, n: i64, k: i64) Blocks {
     const s: Shape = .of(d, m, n, k);
-    return bounded(t, s, if (d.on_matrix_unit) forMatrixUnit(t, s) else forCore(t, s, .{}));
+    var blocks = bounded(t, s, if (d.on_matrix_unit) forMatrixUnit(t, s) else forCore(t, s, .{}));
+    // The nearest power of two, so that no block of a long sum reaches into a second run.
+    if (k > runs.depth and d.sum_type.isFloat()) blocks.kc = @min(std.math.floorPowerOfTwo(i64, blocks.kc + @divFloor(blocks.kc, 2)), runs.depth);
+    return blocks;
 }
 
 /// Each block of rows sums all of B anew, so a core takes as many as it may. Its block of B shares L2
@@ -118,7 +122,7 @@ pub fn forUnitStreaming(t: *const Tuning, s: Shape) Blocks {
 
 /// Weights that a few rows meet only once need no cache, and are read down their whole depth.
 pub fn forStreamingPanels(t: *const Tuning, s: Shape) Blocks {
-    const kc = @min(s.k, t.chain_depth);
+    const kc = @min(s.k, runs.depth);
     return s.even(.{ .mc = s.m, .nc = @divFloor(t.gemv_block_elements, kc), .kc = kc });
 }
 

@@ -68,7 +68,7 @@ fn repaysMirror(p: *const Problem) bool {
     const t = p.tuning;
     if (!p.isGram()) return false;
     const is_near = p.m *| p.m *| p.c.type.bytes() <= t.near_mirror_bytes;
-    const is_large = p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth >> @intFromBool(is_near) and @max(p.m, p.k) > t.direct_side;
+    const is_large = !p.isStack() and p.m >= t.mirror_tiles * p.kernel.descriptor.nr and p.k >= t.mirror_depth >> @intFromBool(is_near) and @max(p.m, p.k) > t.direct_side;
     // Two complex triangles would round differently, and the result would not be quite symmetric.
     return (is_large or (p.a.type.isComplex() and p.m > 1)) and p.a.type.isBlas() and p.mayTranspose() and p.isPlain() and p.layer == null and matrix.equals(p.beta, 0);
 }
@@ -101,8 +101,8 @@ fn isTooSmallToPack(p: *const Problem) bool {
 
 fn suitsGemv(p: *const Problem) bool {
     if (!p.isGemv()) return false;
-    // No kernel keeps complex dot products in order.
-    return p.mayTranspose() or (p.m == 1 and readsByRows(p));
+    // No kernel keeps complex dot products in order if they share a vector.
+    return p.mayTranspose() or (p.m == 1 and (p.n == 1 or readsByRows(p)));
 }
 
 fn readsByRows(p: *const Problem) bool {

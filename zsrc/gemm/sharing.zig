@@ -95,9 +95,10 @@ fn coreWork(p: *const Problem, nest: *const Nest) f64 {
 fn spaceOf(p: *const Problem, nest: *const Nest, parts: Parts, work: f64) Schedule.Space {
     const t = p.tuning;
     const d = &p.kernel.descriptor;
+    const has_items_in_lanes = p.reproducible and nest.entry == .gemv_by_dots and p.n <= Nest.most_lane_side;
     return .{
         .size = .init(.{ .items = parts.count(), .rows = p.m, .columns = p.n }),
-        .grain = .init(.{ .items = 1, .rows = if (nest.entry == .gemv_by_dots) p.m else d.mr, .columns = switch (nest.entry) {
+        .grain = .init(.{ .items = if (has_items_in_lanes) d.lanes else 1, .rows = if (nest.entry == .gemv_by_dots) p.m else d.mr, .columns = switch (nest.entry) {
             .gemv_by_rows => t.gemv_grain_columns,
             .gemv_by_dots => if (d.on_matrix_unit) d.nr else t.gemv_lines,
             else => d.nr,

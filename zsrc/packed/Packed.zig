@@ -52,7 +52,7 @@ pub fn create(call: *Call, kernel: *const Kernel, b: Matrix, k: i64, n: i64) Err
 
     try checkSize(k, n);
     // The same goes for complex panels, which hold i b beside each row b.
-    if (b.type.isComplex() and k <= call.tuning().chain_depth) return createPlain(call, kernel, b, k, n);
+    if (b.type.isComplex()) return createPlain(call, kernel, b, k, n);
     const side = call.tuning().prepacked_side;
     const blocks = blocking.forPacking(call.tuning(), d, side, @max(n, side), @max(k, 1));
     const kc = blocks.kc;

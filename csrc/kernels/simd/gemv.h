@@ -154,6 +154,6 @@ INLINE void gemv(const kernel_block *block, const bool by_dots, int64_t stride) 
 
 static void gemv_by_rows(const kernel_block *block) { gemv(block, false, block->b.lane_stride); }
 static void gemv_by_dots(const kernel_block *block) {
-    if (HAS_CHAINS && !block->any_order) return dots_in_order(block);
+    if (SUM_IS_FLOAT && !block->any_order) return dots_in_order(block);
     gemv(block, true, block->b.depth_stride);
 }

@@ -13,9 +13,11 @@
 #define LEAST_SQUARABLE ((sum)(SUM_BYTES == 4 ? 0x1p-40 : 0x1p-400))
 #define RESCALING ((sum)(SUM_BYTES == 4 ? 0x1p90 : 0x1p700))
 
+// A long column is summed in runs of this many rows, which are totalled in float64.
+#define RUN_ROWS 4096
+
 // The sum of conj(x) y over the bytes from `first` to `end`.
-INLINE void inner_product(sum result[PARTS], const char *x, const char *y, int64_t first,
-                          int64_t end) {
+INLINE void sum_run(sum result[PARTS], const char *x, const char *y, int64_t first, int64_t end) {
     vector sums[PARTS][SUM_VECTORS] = {};
     for (int64_t at = first; at < end;) {
 #pragma unroll
@@ -35,6 +37,18 @@ INLINE void inner_product(sum result[PARTS], const char *x, const char *y, int64
         }
         result[part] = add_lanes(part ? conjugate(sums[part][0]) : sums[part][0]);
     }
+}
+
+INLINE void inner_product(sum result[PARTS], const char *x, const char *y, int64_t first,
+                          int64_t end) {
+    const int64_t run_bytes = RUN_ROWS * ELEMENT_BYTES;
+    if (end - first <= run_bytes) return sum_run(result, x, y, first, end);
+    double totals[] = {-0.0, -0.0};
+    for (int64_t at = first; at < end; at += run_bytes) {
+        sum_run(result, x, y, at, MIN(at + run_bytes, end));
+        for (int part = 0; part < PARTS; part++) totals[part] += result[part];
+    }
+    for (int part = 0; part < PARTS; part++) result[part] = (sum)totals[part];
 }
 
 INLINE sum sum_of_squares(const char *x, int64_t first, int64_t end) {

@@ -115,8 +115,43 @@ INLINE void interleave(vector rows[], const int size, const int width) {
     }
 }
 
+#define HALF (LANES / 2)
+// One half of a vector, and then the same half of another.
+#define JOIN_HALVES(i, first) ((first) + (i) % HALF + (i) / HALF * LANES)
+// The zips above, on each half of the vectors by itself.
+#define ZIP_HALF_WORDS(i, first) ((i) / HALF * HALF + ZIP_WORDS((i) % HALF, first))
+#define ZIP_HALF_PAIRS(i, first) ((i) / HALF * HALF + ZIP_PAIRS((i) % HALF, first))
+
+// AVX2 has no zip of whole vectors. So the square's quarters change places, and then each is
+// transposed where it lies.
+INLINE void transpose_by_halves(vector rows[LANES], const int width) {
+    const int size = HALF / width;
+#pragma unroll
+    for (int i = 0; i < size; i++) {
+        const vector a = rows[i], b = rows[i + size];
+        rows[i] = SHUFFLE(a, b, JOIN_HALVES, 0);
+        rows[i + size] = SHUFFLE(a, b, JOIN_HALVES, HALF);
+    }
+#pragma unroll
+    for (int round = 1; round < size; round *= 2) {
+        vector zipped[LANES];
+#pragma unroll
+        for (int i = 0; i < size; i++) {
+            const int first = i / (size / 2) * size + i % (size / 2);
+            const vector a = rows[first], b = rows[first + size / 2];
+            zipped[2 * i] =
+                width == 1 ? SHUFFLE(a, b, ZIP_HALF_WORDS, 0) : SHUFFLE(a, b, ZIP_HALF_PAIRS, 0);
+            zipped[2 * i + 1] = width == 1 ? SHUFFLE(a, b, ZIP_HALF_WORDS, HALF / 2)
+                                           : SHUFFLE(a, b, ZIP_HALF_PAIRS, HALF / 2);
+        }
+#pragma unroll
+        for (int i = 0; i < 2 * size; i++) rows[i] = zipped[i];
+    }
+}
+
 // Of a square whose entries are `width` words each.
 INLINE void transpose(vector rows[LANES], const int width) {
+    if (VECTOR_BYTES == 32) return transpose_by_halves(rows, width);
     interleave(rows, LANES / width, width);
 }
 
