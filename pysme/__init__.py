@@ -11,6 +11,9 @@ import pkgutil as _pkgutil
 # Inside a checkout, this folder hides the installed one, which is where the native module is.
 __path__ = _pkgutil.extend_path(__path__, __name__)
 
+from pysme import _startup  # noqa: F401
+
+# isort: split
 from pysme import blas, energy, linalg
 from pysme._core import version as _version
 from pysme._explain import Explanation, explain

@@ -3,7 +3,6 @@
 import json
 import operator
 import os
-import sys
 import threading
 from typing import Any, SupportsIndex
 
@@ -11,6 +10,7 @@ import numpy as np
 import threadpoolctl
 
 from pysme import _core
+from pysme._startup import is_starting_the_command
 
 _MOST_THREADS = 2**31 - 1
 
@@ -123,14 +123,8 @@ def environment_problem() -> str:
     return _core.environment_error().decode(errors="replace").strip()
 
 
-def _is_starting_the_command() -> bool:
-    """Python imports this package before the command can run, and so before it could catch."""
-    if sys.argv[:1] == ["-m"]:
-        return sys.orig_argv[-len(sys.argv)].endswith("pysme")
-    return [os.path.basename(program) for program in sys.argv[:1]] == ["pysme"]
-
-
-if environment_problem() and not _is_starting_the_command():
+# The command reports it as bad usage, and could not catch it here.
+if environment_problem() and not is_starting_the_command():
     raise ValueError(environment_problem())
 threadpoolctl.register(_Controller)
 _note_main_thread()

@@ -6,6 +6,8 @@ if "_PYSME_PROFILE" in os.environ:
     # get ssyrk wrong under QEMU. This must come before NumPy is imported.
     os.environ["OPENBLAS_CORETYPE"] = "NEOVERSEN1"
 
+# Or its idle workers would spin on the cores that the next test needs.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
 # The tests choose their own counts of threads, and their own mode.
 os.environ.pop("OMP_NUM_THREADS", None)
 os.environ.pop("PYSME_REPRODUCIBLE", None)

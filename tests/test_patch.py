@@ -7,8 +7,10 @@ import types
 
 import numpy as np
 import pytest
+import threadpoolctl
+from patch_support import BLAS_REPORTS, assert_as_unpatched
 from routes import ROUTES, operands
-from support import is_taken, run_python, small_blocks
+from support import configured, is_taken, run_python, small_blocks
 
 import pysme
 from pysme._patch import doors, products
@@ -29,8 +31,11 @@ def test_patches_nest_and_unwind():
 
 
 def complaints(a, b):
-    found = set()
-    with np.errstate(all="call", call=lambda kind, _: found.add(kind)), pysme.patch_numpy():
+    """Those of the patched product, and of the unpatched one."""
+    found = [set(), set()]
+    with np.errstate(all="call", call=lambda kind, _: found[1].add(kind)):
+        a @ b
+    with np.errstate(all="call", call=lambda kind, _: found[0].add(kind)), pysme.patch_numpy():
         a @ b
     return found
 
@@ -38,35 +43,42 @@ def complaints(a, b):
 @pytest.mark.brief
 @pytest.mark.parametrize("dtype", "efdF")
 @pytest.mark.parametrize("name", [x for x in ROUTES if x not in ("no product", "packed")])
-def test_floating_point_errors_are_reported_and_none_is_made_up(backend, rng, dtype, name):
-    def with_last(x, y):
+def test_floating_point_errors_are_the_unpatched_ones(backend, rng, dtype, name):
+    def with_last(x, y, first=1):
         """Ones but for the last terms of the last element, which seldom fall to the caller."""
         a, b = operands(name, rng, dtype, lambda _, shape, dtype: np.ones(shape, dtype))
         a[(-1,) * a.ndim], b[(-1,) * b.ndim] = x, y
+        a[(0,) * a.ndim] = first if a.size > a.shape[-1] else 1
         return a, b
 
-    limits = np.finfo(dtype)
-    with small_blocks():
-        assert complaints(*with_last(limits.max / 2, 1000 if name != "gram" else limits.max)) >= {
-            "overflow"
-        }
-        assert complaints(*with_last(np.nan, 1 if name != "gram" else np.nan)) == set()
+    huge = np.finfo(dtype).max / 2
+    # Other threads of OpenBLAS would lose their flags.
+    with (
+        small_blocks(),
+        threadpoolctl.ThreadpoolController().select(internal_api="openblas").limit(limits=1),
+    ):
+        for a, b in (with_last(huge, huge), with_last(huge, huge, np.nan)):
+            got, expected = complaints(a, b)
+            assert got == expected and ("overflow" in got or not BLAS_REPORTS)
         if name != "gram":
-            assert complaints(*with_last(np.inf, 0)) == {"invalid value"}
-        if dtype != "F":
-            assert complaints(*with_last(np.inf, np.inf)) == set()
+            got, expected = complaints(*with_last(np.inf, 0))
+            assert got == expected
+        assert complaints(*with_last(np.nan, np.nan))[0] == set()
 
 
-@pytest.mark.parametrize("side", [2, 100])
-def test_errstate_raises_as_it_does_unpatched(backend, side):
-    huge, tiny = (np.full((side, side), x, np.float32) for x in (1e30, 1e-30))
-    with pysme.patch_numpy(), np.errstate(over="raise"), pytest.raises(FloatingPointError):
-        huge @ huge
-    assert complaints(tiny, tiny) == (
-        {"underflow"} if pysme.explain(tiny, tiny).backend != "sme2" else set()
-    )
-    with np.errstate(all="raise"):
-        assert np.isinf(pysme.matmul(huge, huge)).all()
+@pytest.mark.brief
+@pytest.mark.parametrize("side", [2, 40])
+@pytest.mark.parametrize("dtype", "efD")
+@pytest.mark.parametrize("mode", "01")
+def test_errstate_raises_as_it_does_unpatched(backend, side, dtype, mode):
+    limits = np.finfo(dtype)
+    names = {"huge": limits.max / 2, "tiny": limits.tiny * 1.7}
+    names = {name: np.full((side, side), x, dtype) for name, x in names.items()}
+    with configured(PYSME_REPRODUCIBLE=mode), np.errstate(all="raise"):
+        for expression in ("huge @ huge", "tiny @ tiny", "tiny.dot(tiny)"):
+            assert_as_unpatched(expression, names, taken=None)
+        assert_as_unpatched("np.linalg.det(1e-10 * np.eye(80))", {}, taken=None)
+        assert np.isinf(pysme.matmul(names["huge"], names["huge"])).all()
 
 
 def test_a_fork_while_another_thread_is_patching():
@@ -108,7 +120,7 @@ def test_a_door_that_is_not_as_expected_stays_shut(monkeypatch):
     monkeypatch.setattr(doors, "left_alone", notes := {})
     monkeypatch.setattr(products, "left_alone", notes)
     monkeypatch.setattr(
-        products, "_NATIVE", types.SimpleNamespace(dot=len, vecdot=np.add, matmul=np.matmul)
+        products, "NUMPY_CORE", types.SimpleNamespace(dot=len, vecdot=np.add, matmul=np.matmul)
     )
     a = np.ones((100, 100))
     with pysme.patch_numpy():
@@ -121,19 +133,23 @@ def test_a_door_that_is_not_as_expected_stays_shut(monkeypatch):
 
 
 @pytest.mark.host
-def test_openblas_is_told_to_spin_briefly():
-    done = run_python("""
-        import ctypes, numpy as np, pysme
-        library = ctypes.CDLL(np._core._multiarray_umath.__file__)
-        if read := getattr(library, "openblas_thread_timeout", None):
-            before, a = read(), np.eye(300)
-            with pysme.patch_numpy():
-                assert read() == 18 != before and np.linalg.eigh(a)[0].sum() == 300
-            assert read() == before and np.linalg.eigh(a)[0].sum() == 300
-            print("checked")
+def test_the_threads_of_other_libraries_are_left_alone():
+    run_python("""
+        import os, signal, numpy as np, scipy.linalg, threadpoolctl, pysme
+        signal.alarm(120)
+        def threads():
+            return set(os.listdir("/proc/self/task")) if os.path.exists("/proc") else set()
+        def work():
+            scipy.linalg.inv(a), scipy.linalg.lapack.dgesvx(a, a), np.linalg.det(a / 9)
+        threadpoolctl.threadpool_limits(8)
+        a = np.random.default_rng(0).random((200, 200))
+        work()
+        before = threads()
+        with pysme.patch_numpy():
+            work()
+        work()
+        assert before <= threads()
     """)
-    if not done.stdout:
-        pytest.skip("NumPy has another BLAS here")
 
 
 @pytest.mark.host

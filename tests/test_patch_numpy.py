@@ -64,6 +64,7 @@ def test_other_operands_of_dot(rng, tmp_path):
             "mapped.dot(mapped.T)",
         ),
         *("np.cov(a)", "np.corrcoef(a)", "np.dot(a.ravel(), a.astype(int).ravel())"),
+        "np.dot(a=a, b=b)",
         "a[:, :9].astype(bfloat16).dot(b[:9].astype(bfloat16)).view('u2')",
     ]:
         assert_as_unpatched(expression, names, tolerance=1e-14)
@@ -75,7 +76,7 @@ def test_other_operands_of_dot(rng, tmp_path):
             "a.dot(b, b)",
             "a.dot(b, out=np.ones((90, 70)).T)",
         ),
-        *("a.dot(b, out=np.ones((70, 90), 'f'))", "a.dot()", "a.dot(b, c=1)", "np.dot(a=a, b=b)"),
+        *("a.dot(b, out=np.ones((70, 90), 'f'))", "a.dot()", "a.dot(b, c=1)", "a.dot(b, b=b)"),
         *(
             "np.asmatrix(a).dot(b)",
             "a.astype('g').dot(b)",

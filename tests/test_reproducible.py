@@ -189,7 +189,9 @@ def test_the_variances_of_a_million_rows_far_from_the_origin(rng):
     x = (100 + rng.standard_normal((10**6, 8)) * np.arange(1, 9)).astype(np.float32)
     with reproducible(), pysme.patch_numpy():
         found = PCA().fit(x).explained_variance_
-    assert np.round(found).tolist() == [64, 49, 36, 25, 16, 9, 4, 1]
+    # The means come from NumPy's own float32 sum, which moves each variance by up to 1 either way.
+    np.testing.assert_allclose(found, np.arange(8, 0, -1) ** 2, atol=1)
+    np.testing.assert_allclose(found, PCA().fit(x).explained_variance_, atol=0.05)
 
 
 @pytest.mark.parametrize("dtype", FLOAT_DTYPES)

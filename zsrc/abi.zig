@@ -5,18 +5,20 @@ const api = @import("api.zig");
 const Job = @import("gemm/Job.zig");
 const Problem = @import("gemm/Problem.zig");
 const blocking = @import("gemm/blocking.zig");
-const exceptions = @import("gemm/exceptions.zig");
+const doubts = @import("gemm/doubts.zig");
 const strassen = @import("gemm/strassen.zig");
 const Stack = @import("lapack/Stack.zig");
 const symmetric = @import("level3/symmetric.zig");
 const triangular = @import("level3/triangular.zig");
 const Packed = @import("packed/Packed.zig");
 const narrow = @import("packed/narrow.zig");
+const magnitudes = @import("magnitudes.zig");
 const Axis = @import("matrix.zig").Axis;
 const Matrix = @import("matrix.zig").Matrix;
 const Type = @import("matrix.zig").Type;
 const borrowed_stack = @import("runtime/borrowed_stack.zig");
 const cpu = @import("runtime/cpu.zig");
+const scratch = @import("runtime/scratch.zig");
 const validate = @import("validate.zig");
 
 pub const Product = api.Product;
@@ -150,10 +152,10 @@ const Patched = struct {
     problem: Problem,
     job: Job,
     outcome: Call.Error!void,
+    /// The floating-point flags afterwards, which a matrix unit does not keep.
+    flags: ?u64,
 
-    fn multiply(patched: *Patched, given: ?*const Product) Error!void {
-        try patched.entry.begin(null, .usual);
-        defer patched.entry.end();
+    fn multiply(patched: *Patched, given: *const Product) Error!void {
         try validate.product(&patched.problem, &patched.entry.call, given, .gemm, patched.entry.reproducible);
         patched.job.prepare(&patched.entry.call, &patched.problem);
         if (patched.job.plan == .direct) run(patched) else try borrowed_stack.call(patched, run);
@@ -161,18 +163,28 @@ const Patched = struct {
     }
 
     fn run(patched: *Patched) void {
-        const p = &patched.problem;
         patched.outcome = patched.job.run();
-        patched.outcome catch return;
-        if (p.hasNoProduct()) return;
-        const flags = if (p.kernel.onUnit()) null else cpu.FloatState.read().raised();
-        patched.entry.float_state = patched.entry.float_state.raising(exceptions.met(p, flags));
+        patched.flags = if (patched.problem.kernel.onUnit()) null else cpu.FloatState.read().raised();
     }
 };
 
-export fn _pysme_gemm_raising(product: ?*const Product) Status {
+export fn _pysme_gemm_wary(product: *const Product, reports_underflow: api.Reports) api.Verdict {
     var patched: Patched = undefined;
-    return status(patched.multiply(product));
+    patched.entry.begin(null, .usual) catch return .undone;
+    const outcome = patched.multiply(product);
+    patched.entry.end();
+    outcome catch {
+        // The original must find as much memory as it would have without pysme.
+        scratch.releaseIdle();
+        return .undone;
+    };
+    // Looking for doubts can raise flags of its own.
+    defer patched.entry.float_state.restore();
+    return if (doubts.has(product, patched.flags, reports_underflow)) .doubtful else .sure;
+}
+
+export fn _pysme_is_finite(row: *const Matrix, columns: i64) bool {
+    return magnitudes.Block.isFinite(.{ .m = row.*, .rows = 1, .columns = columns });
 }
 
 fn explain(given: ?*const Product, axes: []Axis, options: ?*const api.Options, mode: api.Mode, result: ?*api.Plan) Error!void {

@@ -37,6 +37,8 @@ pub const Weights = extern struct {
 
 pub const Goal = enum(u8) { factor, solve, solve_transposed, invert, determinant, qr };
 
+pub const Scrutiny = enum(u8) { none, for_noise, wary };
+
 pub const System = extern struct {
     rows: i64,
     columns: i64,
@@ -52,13 +54,18 @@ pub const System = extern struct {
     goal: Goal,
     is_factored: bool = false,
     clears: bool = false,
+    scrutiny: Scrutiny = .none,
+    stops_if_suspect: bool = false,
 
     pub const matrices = .{ "a", "factors", "steps", "b", "x", "logarithm" };
     const absent: matrix.Matrix = .dense(0, .f32, 0, 0);
 };
 
 pub const SystemAxis = extern struct { size: i64, strides: [System.matrices.len]i64 };
-pub const Failure = extern struct { item: i64 = 0, column: i64 = 0 };
+pub const Failure = extern struct { item: i64 = 0, column: i64 = 0, suspect_item: i64 = 0 };
+
+pub const Verdict = enum(u8) { sure, doubtful, undone };
+pub const Reports = ?*const fn () callconv(.c) bool;
 
 /// `usual` follows the process's setting.
 pub const Mode = enum(u8) { default, reproducible, strassen, usual };

@@ -4,7 +4,7 @@ const lapack = @import("blas/lapack.zig");
 const routines = @import("blas/routines.zig");
 const symbols = @import("blas/symbols.zig");
 
-pub const reports_errors = true;
+pub const is_standalone = true;
 
 comptime {
     for (symbols.types) |entry| {

@@ -3,6 +3,7 @@ const std = @import("std");
 const Machine = @import("Machine.zig");
 const dispatch = @import("dispatch.zig");
 const matrix = @import("matrix.zig");
+const scratch = @import("runtime/scratch.zig");
 const cpu = @import("runtime/cpu.zig");
 
 fn writeFeatures(json: *std.json.Stringify, features: cpu.Features) !void {
@@ -46,6 +47,10 @@ export fn _pysme_describe(buffer: [*]u8, size: usize) usize {
     var json: std.json.Stringify = .{ .writer = &writer };
     writeMachine(&json, Machine.get()) catch return 0;
     return writer.end;
+}
+
+export fn _pysme_ration_memory(grants: i64, refusals: i64) i64 {
+    return scratch.ration.set(grants, refusals);
 }
 
 export fn _pysme_reconfigure() void {

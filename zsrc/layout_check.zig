@@ -21,9 +21,10 @@ const structs = .{
 
 /// Each with the prefix of its names in C.
 const enums = .{
-    .{ matrix.Type, "PYSME_" },       .{ matrix.Structure, "PYSME_" }, .{ api.Status, "PYSME_" },    .{ kernel.Side, "SIDE_" },
-    .{ kernel.State, "OPERAND_" },    .{ kernel.Region, "REGION_" },   .{ kernel.Start, "START_" },  .{ matrix.Storage, "PYSME_STORE_" },
-    .{ matrix.Activation, "PYSME_" }, .{ kernel.Method, "METHOD_" },   .{ api.Goal, "PYSME_GOAL_" }, .{ api.Mode, "_PYSME_" },
+    .{ matrix.Type, "PYSME_" },            .{ matrix.Structure, "PYSME_" }, .{ api.Status, "PYSME_" },    .{ kernel.Side, "SIDE_" },
+    .{ kernel.State, "OPERAND_" },         .{ kernel.Region, "REGION_" },   .{ kernel.Start, "START_" },  .{ matrix.Storage, "PYSME_STORE_" },
+    .{ matrix.Activation, "PYSME_" },      .{ kernel.Method, "METHOD_" },   .{ api.Goal, "PYSME_GOAL_" }, .{ api.Mode, "_PYSME_" },
+    .{ api.Scrutiny, "_PYSME_SCRUTINY_" }, .{ api.Verdict, "_PYSME_" },
 };
 
 pub fn main(init: std.process.Init) !void {

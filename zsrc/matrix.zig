@@ -168,7 +168,7 @@ pub const Matrix = extern struct {
         const address = m.at(row, column).data;
         var value = zero;
         inline for (&value, 0..) |*part, i| if (i == 0 or m.type.isComplex()) {
-            part.* = if (m.type.scalarBytes() == 4) @as([*]f32, @ptrFromInt(address))[i] else @as([*]f64, @ptrFromInt(address))[i];
+            part.* = if (m.type.scalarBytes() == 4) @as([*]align(1) f32, @ptrFromInt(address))[i] else @as([*]align(1) f64, @ptrFromInt(address))[i];
         };
         return value;
     }
@@ -176,7 +176,7 @@ pub const Matrix = extern struct {
     pub inline fn put(m: Matrix, row: i64, column: i64, value: Factor) void {
         const address = m.at(row, column).data;
         inline for (value, 0..) |part, i| if (i == 0 or m.type.isComplex()) {
-            if (m.type.scalarBytes() == 4) @as([*]f32, @ptrFromInt(address))[i] = @floatCast(part) else @as([*]f64, @ptrFromInt(address))[i] = part;
+            if (m.type.scalarBytes() == 4) @as([*]align(1) f32, @ptrFromInt(address))[i] = @floatCast(part) else @as([*]align(1) f64, @ptrFromInt(address))[i] = part;
         };
     }
 

@@ -9,12 +9,14 @@ comptime {
     _ = abi;
     _ = @import("describe.zig");
     _ = @import("blas/lookup.zig");
+    _ = @import("blas/wary.zig");
 }
 
 test {
     _ = @import("conformance_test.zig");
     _ = @import("gemm/schedule_test.zig");
     _ = @import("gemm/blocking.zig");
+    _ = @import("magnitudes.zig");
     _ = @import("lapack/determinant.zig");
     _ = @import("runtime/topology.zig");
     if (@import("builtin").os.tag == .linux) _ = @import("runtime/linux.zig");

@@ -185,7 +185,7 @@ typedef struct {
 
 // The entries below take views at any strides. Their bits are the same in every kernel that fuses
 // its multiply-adds. A failure is 0, or the count from 1 of the first column whose pivot is zero
-// or, for Cholesky, not positive.
+// or, for Cholesky, negative. Cholesky of a panel passes a NaN on.
 typedef enum : uint8_t { METHOD_LU, METHOD_CHOLESKY, METHOD_QR, METHOD_TRIANGLE } kernel_method;
 
 // A column of `work` has room for its rows, rounded up to this many bytes.
@@ -233,9 +233,12 @@ typedef struct {
     int64_t count, order, sides;
     kernel_items a, factors, b, x;
     int32_t *const *pivots; // may be null, unless LU's are given
-    int64_t *failure;       // two zeros, for the first bad item, counted from 1, and its failure
-    char *work;             // order (order + sides + 1) elements for each lane of 64 bytes
+    // Three zeros, for the first bad item, counted from 1, its failure, and the first suspect item.
+    int64_t *failure;
+    char *work;         // order (order + sides + 1) elements for each lane of 64 bytes
+    double least_pivot; // over its largest term, below which it is suspect; 0 for no scrutiny
     kernel_method method;
+    bool is_wary;     // as _PYSME_SCRUTINY_WARY
     bool is_factored; // `a` holds the factors, as a triangle always does
     bool conjugate;   // the factors, for the solve
     bool transposed;  // LU solves with the transpose of A

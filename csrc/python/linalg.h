@@ -9,7 +9,14 @@
 namespace linalg {
 
 // The bits of `flags`.
-enum { UPPER = 1, CONJUGATE = 2, IS_FACTORED = 4, CLEARS = 8, SIDE_IS_VECTOR = 16 };
+enum {
+    UPPER = 1,
+    CONJUGATE = 2,
+    IS_FACTORED = 4,
+    CLEARS = 8,
+    SIDE_IS_VECTOR = 16,
+    SEEKS_NOISE = 32
+};
 
 // The matrices of a system, and the batch axes along which they are broadcast.
 struct Stack {
@@ -58,13 +65,14 @@ inline int64_t from_end(py::handle array, int axis) {
     return PyArray_DIM(as_array(array), PyArray_NDIM(as_array(array)) - axis);
 }
 
-// Returns None, or the first item that failed and its column, counted from 0 and from 1.
+// Returns None, or the first item that failed and its column, counted from 0 and from 1. An item
+// whose pivot is only noise has a column of 0.
 inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a,
                         py::handle factors, py::handle steps, py::handle b, py::handle x,
                         py::handle logarithm, int64_t threads) {
     const int side_axes = goal == PYSME_GOAL_DETERMINANT ? 0 : flags & SIDE_IS_VECTOR ? 1 : 2;
     Stack stack;
-    _pysme_system s;
+    _pysme_system s = {};
     s.rows = from_end(a, 2);
     s.columns = from_end(a, 1);
     s.sides = x.is_none() || side_axes == 0 ? 0 : side_axes == 1 ? 1 : from_end(x, 1);
@@ -82,6 +90,7 @@ inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a
     s.a.conjugate = flags & CONJUGATE;
     s.is_factored = flags & IS_FACTORED;
     s.clears = flags & CLEARS;
+    s.scrutiny = flags & SEEKS_NOISE ? _PYSME_SCRUTINY_FOR_NOISE : _PYSME_SCRUTINY_NONE;
 
     const double items = stack.tidy();
     if (items == 0) return py::none();
@@ -93,8 +102,9 @@ inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a
         return _pysme_solve(&s, stack.axes, size_t(stack.count), options, &failure);
     };
     if (!run(work, threads, call)) throw py::error_already_set();
-    if (failure.column == 0) return py::none();
-    return py::make_tuple(failure.item - 1, failure.column);
+    if (failure.column == 0 && failure.suspect_item == 0) return py::none();
+    return py::make_tuple((failure.column ? failure.item : failure.suspect_item) - 1,
+                          failure.column);
 }
 
 // Up to this order, checking the operands in Python is a good part of the time.
@@ -130,41 +140,26 @@ inline py::object solve_if_plain(uint8_t goal, int flags, py::handle a, py::hand
     return failure.is_none() ? result : py::object(py::none());
 }
 
-// An infinity or a NaN has every bit of its exponent set, so adding one to that reaches the sign.
-template <class Bits> bool run_is_finite(const char *run, npy_intp count, npy_intp stride) {
-    constexpr Bits one = Bits(1) << (sizeof(Bits) == 4 ? 23 : 52), sign = ~(~Bits(0) >> 1);
-    typedef Bits Several __attribute__((vector_size(16), aligned(1), may_alias));
-    constexpr npy_intp several = sizeof(Several) / sizeof(Bits);
-    Several seen = {};
-    for (; stride == sizeof(Bits) && count >= several; count -= several, run += sizeof(Several))
-        seen |= (*reinterpret_cast<const Several *>(run) & ~sign) + one;
-    for (Bits bits; count > 0; count--, run += stride) {
-        memcpy(&bits, run, sizeof bits);
-        seen[0] |= (bits & ~sign) + one;
-    }
-    for (int i = 1; i < several; i++) seen[0] |= seen[i];
-    return !(seen[0] & sign);
-}
-
-// For an array of a BLAS type. NumPy's own test would make an array of its answers.
+// For an aligned array of a floating type. NumPy's own test would make an array of its answers.
 inline py::object is_finite(py::handle given) {
     PyArrayObject *array = as_array(given);
     if (PyArray_SIZE(array) == 0) return py::bool_(true);
-    const npy_intp parts = PyArray_ISCOMPLEX(array) ? 2 : 1,
-                   bytes = PyArray_ITEMSIZE(array) / parts;
-    const auto check = bytes == 4 ? run_is_finite<uint32_t> : run_is_finite<uint64_t>;
+    const uint8_t type = known_type(PyArray_DESCR(array));
+    const auto check = [&](char *data, npy_intp count, npy_intp stride) {
+        const pysme_matrix row = view(data, 0, stride, type);
+        return _pysme_is_finite(&row, count);
+    };
     if (PyArray_ISONESEGMENT(array))
-        return py::bool_(check(PyArray_BYTES(array), PyArray_SIZE(array) * parts, bytes));
+        return py::bool_(check(PyArray_BYTES(array), PyArray_SIZE(array), PyArray_ITEMSIZE(array)));
 
     NpyIter *walk = NpyIter_New(array, NPY_ITER_READONLY | NPY_ITER_EXTERNAL_LOOP, NPY_KEEPORDER,
                                 NPY_NO_CASTING, nullptr);
     if (!walk) throw py::error_already_set();
     NpyIter_IterNextFunc *next = NpyIter_GetIterNext(walk, nullptr);
-    bool finite = true;
+    bool finite;
     do {
-        for (npy_intp part = 0; part < parts; part++)
-            finite &= check(*NpyIter_GetDataPtrArray(walk) + part * bytes,
-                            *NpyIter_GetInnerLoopSizePtr(walk), *NpyIter_GetInnerStrideArray(walk));
+        finite = check(*NpyIter_GetDataPtrArray(walk), *NpyIter_GetInnerLoopSizePtr(walk),
+                       *NpyIter_GetInnerStrideArray(walk));
     } while (finite && next(walk));
     NpyIter_Deallocate(walk);
     return py::bool_(finite);

@@ -5,6 +5,7 @@
 #include "linear.h"
 #include "patch_dot.h"
 #include "patch_fortran.h"
+#include "patch_linalg.h"
 #include "positional.h"
 #include "prepared.h"
 #include "slots.h"
@@ -69,6 +70,13 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     define_positional<linalg::is_finite>(m, "is_finite");
 
     m.def("set_loops", patch::set_loops);
+    m.def("linalg_gufuncs", patch::linalg_gufuncs);
+    m.def("set_linalg_loops", patch::set_linalg_loops);
+    m.def("set_error_reporting", patch::set_error_reporting);
+    m.def("set_platform", patch::set_platform);
+    m.def("beats_numpys_blas", patch::beats_numpys_blas);
+    m.attr("LEAST_BOOL_SIDE") = patch::LEAST_BOOL_SIDE;
+    m.def("stand_in", patch::make_stand_in);
     m.def("dot_stand_ins", patch::dot_stand_ins);
     m.def("fortran_stand_ins", patch::fortran_stand_ins);
     m.def("swap_pointers", slots::swap);
@@ -88,6 +96,7 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     m.def("set_main_thread", [](unsigned long ident) { main_thread = ident; });
     m.def("calls", [] { return calls_made.load(); });
     m.def("reconfigure", _pysme_reconfigure);
+    m.def("ration_memory", _pysme_ration_memory);
     m.def("peak", _pysme_peak);
     m.def("describe", [] {
         char text[8192];

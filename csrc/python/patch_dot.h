@@ -1,6 +1,6 @@
 // What stands in for np.dot, ndarray.dot and np.inner, in NumPy's own tables of methods. Plain
-// vectors and matrices of one dtype are multiplied here. Python brings other large operands into
-// that form, and NumPy gets the rest, every mistake among them.
+// vectors and matrices of one dtype are multiplied here. Python takes other large operands,
+// and NumPy gets the rest, every mistake among them.
 #pragma once
 
 #include "patch_loops.h"
@@ -26,76 +26,87 @@ inline bool suits_as_out(PyObject *given, PyArrayObject *a, PyArrayObject *b, in
            !may_overlap(out, b);
 }
 
-// This and the next return a new reference, null with an exception set, or nothing.
-inline std::optional<PyObject *> plain_dot(PyArrayObject *a, PyArrayObject *b, PyObject *out,
-                                           bool is_inner) {
+// Returns a _pysme_verdict.
+inline uint8_t plain_dot(PyArrayObject *a, PyArrayObject *b, PyObject *out, bool is_inner,
+                         PyObject **values) {
     const auto type = kernel_type(PyArray_DESCR(a));
     // NumPy takes a lone element for a scalar.
-    if (!type || PyArray_SIZE(a) <= 1 || PyArray_SIZE(b) <= 1) return {};
+    if (!type || PyArray_SIZE(a) <= 1 || PyArray_SIZE(b) <= 1) return _PYSME_DOUBTFUL;
     Matrix left(a, *type), right(b, *type);
     const bool has_rows = PyArray_NDIM(a) == 2, has_columns = PyArray_NDIM(b) == 2;
     if (!has_rows) left.transpose();
     if (is_inner && has_columns) right.transpose();
     const npy_intp sides[] = {left.rows, right.columns}, *shape = sides + !has_rows;
     const int dimensions = has_rows + has_columns;
-    if (left.columns != right.rows || (out && !suits_as_out(out, a, b, dimensions, shape)))
-        return {};
-
     pysme_product p = {left.rows, right.columns, right.rows, 1,       left.data, right.data,
                        {},        {1, 0},        {0, 0},     nullptr, false};
-    if (!is_worthwhile(p)) return {};
-    if (!out) Py_INCREF(PyArray_DESCR(a));
-    PyObject *result =
-        out ? Py_NewRef(out) : PyArray_SimpleNewFromDescr(dimensions, shape, PyArray_DESCR(a));
-    if (!result) return nullptr;
+    if (left.columns != right.rows || !takes_product(p)) return _PYSME_DOUBTFUL;
+    // NumPy has rules of its own for any other `out`, and then needs our values only to reproduce.
+    const bool is_usual = !out || suits_as_out(out, a, b, dimensions, shape);
+    if (!is_usual && !pysme_get_reproducible()) return _PYSME_DOUBTFUL;
+
+    const bool is_in_place = out && is_usual;
+    if (!is_in_place) Py_INCREF(PyArray_DESCR(a));
+    PyObject *result = is_in_place
+                           ? Py_NewRef(out)
+                           : PyArray_SimpleNewFromDescr(dimensions, shape, PyArray_DESCR(a));
+    if (!result) return _PYSME_SURE;
     const npy_intp bytes = PyArray_ITEMSIZE(a);
     p.c = view(PyArray_DATA(as_array(result)), sides[1] * bytes, bytes, *type);
     PyUFunc_clearfperr();
     PyThreadState *thread = work_of(p) < LEAST_WORK_WITHOUT_GIL ? nullptr : PyEval_SaveThread();
-    const bool is_done = multiply(is_inner ? "inner" : "dot", p);
-    const int errors = dot_warns ? PyUFunc_getfperr() : 0;
+    const uint8_t verdict = multiply(is_inner ? "inner" : "dot", p, dot_warns);
     if (thread) take_gil_back(thread);
-    if (is_done && !PyErr_Occurred() &&
-        (!errors || PyUFunc_GiveFloatingpointErrors("dot", errors) == 0))
-        return PyArray_Return(as_array(result));
-    Py_DECREF(result);
-    if (is_done) return nullptr;
-    return {};
+    // The original is about to write to `out`.
+    if (is_in_place && verdict == _PYSME_DOUBTFUL && pysme_get_reproducible())
+        Py_SETREF(result, PyArray_NewCopy(as_array(out), NPY_CORDER));
+    if (!result) return _PYSME_SURE;
+    *values = PyArray_Return(as_array(result));
+    return is_usual ? verdict : std::max<uint8_t>(verdict, _PYSME_DOUBTFUL);
 }
 
-inline std::optional<PyObject *> any_dot(PyObject *a, PyObject *b, PyObject *out, bool is_inner) {
+inline uint8_t any_dot(PyObject *a, PyObject *b, PyObject *out, bool is_inner, PyObject **values) {
     if (out == Py_None) out = nullptr;
     PyArrayObject *left = as_array(a), *right = as_array(b);
     if (is_plain(a) && is_plain(b) && PyArray_TYPE(left) == PyArray_TYPE(right) &&
         PyArray_NDIM(left) <= 2 && PyArray_NDIM(right) <= 2)
-        return plain_dot(left, right, out, is_inner);
+        return plain_dot(left, right, out, is_inner, values);
     const auto size = [](PyObject *x) { return PyArray_Check(x) ? PyArray_SIZE(as_array(x)) : 0; };
-    if (out || (size(a) + size(b) < LEAST_GENERAL_ELEMENTS && !pysme_get_reproducible())) return {};
-    PyObject *result =
-        PyObject_CallFunctionObjArgs(general_dot, a, b, is_inner ? Py_True : Py_False, nullptr);
-    if (result != Py_None) return result;
-    Py_DECREF(result);
-    return {};
+    if (size(a) + size(b) < LEAST_GENERAL_ELEMENTS && !pysme_get_reproducible())
+        return _PYSME_DOUBTFUL;
+    PyObject *arguments[] = {a, b, out ? Py_True : Py_False, is_inner ? Py_True : Py_False};
+    return attempt_in_python(general_dot, arguments, std::size(arguments), nullptr, values);
 }
 
 template <bool is_method>
 PyObject *dot(PyObject *self, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
-    const Py_ssize_t needed = is_method ? 1 : 2, named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
-    const bool is_usual =
-        count >= needed && count + named <= needed + 1 &&
-        (!named || PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "out") == 0);
-    if (is_usual)
-        if (const auto result =
-                any_dot(is_method ? self : arguments[0], arguments[needed - 1],
-                        count + named > needed ? arguments[needed] : nullptr, false))
-            return *result;
-    return (is_method ? numpy_method : numpy_dot)(self, arguments, count, keywords);
+    const auto ours = [&](PyObject **values) -> uint8_t {
+        constexpr const char *NAMES[] = {"a", "b", "out"};
+        PyObject *given[std::size(NAMES)] = {is_method ? self : nullptr};
+        if (count + is_method > Py_ssize_t(std::size(NAMES))) return _PYSME_DOUBTFUL;
+        std::copy_n(arguments, count, given + is_method);
+        for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
+            const auto name = std::find_if(NAMES, std::end(NAMES), [&](const char *each) {
+                return PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, i), each) == 0;
+            });
+            if (name == std::end(NAMES) || given[name - NAMES]) return _PYSME_DOUBTFUL;
+            given[name - NAMES] = arguments[count + i];
+        }
+        if (!given[0] || !given[1]) return _PYSME_DOUBTFUL;
+        return any_dot(given[0], given[1], given[2], false, values);
+    };
+    return result_by_rule(ours, [&] {
+        return (is_method ? numpy_method : numpy_dot)(self, arguments, count, keywords);
+    });
 }
 
 inline PyObject *inner(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    if (count == 2)
-        if (const auto result = any_dot(arguments[0], arguments[1], nullptr, true)) return *result;
-    return numpy_inner(self, arguments, count);
+    if (count != 2) return numpy_inner(self, arguments, count);
+    return result_by_rule(
+        [&](PyObject **values) {
+            return any_dot(arguments[0], arguments[1], nullptr, true, values);
+        },
+        [&] { return numpy_inner(self, arguments, count); });
 }
 
 // Returns the address of NumPy's function and of the one that can take its place, or None if it is

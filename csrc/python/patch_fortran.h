@@ -1,10 +1,11 @@
 // What stands in for the Fortran routines that SciPy calls. Each passes its arguments to libpysme's
-// routine of the same name, or to the original if they are illegal or the work is tiny.
+// routine of the same name.
 #pragma once
 
 #include <array>
 
-#include "pysme_private.h"
+#include "patch_rule.h"
+#include "patch_worth.h"
 #include "tally.h"
 
 namespace patch {
@@ -15,76 +16,109 @@ namespace patch {
     int *a, int *b, int *c, int *d, int *e, int *f, int *g, int *h, int *i, int *j, int *k,        \
         int *l, int *m, int *n, int *o
 #define FORTRAN_ARGUMENTS a, b, c, d, e, f, g, h, i, j, k, l, m, n, o
-// Only those of BLAS return anything: whether they did the work.
-using Routine = bool (*)(FORTRAN_PARAMETERS);
+// Only libpysme's return anything, which is a _pysme_verdict.
+using Routine = uint8_t (*)(FORTRAN_PARAMETERS);
+
+// What the third size of a routine's work is, beside the rows and the columns of its result.
+enum class Depth : uint8_t {
+    GIVEN,    // an argument
+    BY_SIDE,  // the order of a square on the left or the right, as the first argument says
+    ROWS,     // of a solve with factors
+    SHORTER,  // of a factorisation
+    FACTORED, // the rows again, and the columns grow by as many: both at once
+};
 
 struct Family {
     const char *name;
-    // The places, counted from 1, of the sizes that describe a call, of LAPACK's `info`, and of the
-    // length of its workspace, which is -1 in a call that only asks for that.
-    uint8_t sizes[3], info, length = 0;
+    Depth depth;
+    // The places, counted from 1, of the sizes, and of the length of LAPACK's workspace, which is
+    // -1 in a call that only asks for that.
+    uint8_t sizes[3], length = 0;
 };
 
 constexpr Family FAMILIES[] = {
-    {"gemm", {3, 4, 5}, 0},  {"symm", {3, 4}, 0},     {"hemm", {3, 4}, 0},
-    {"syrk", {3, 3, 4}, 0},  {"herk", {3, 3, 4}, 0},  {"syr2k", {3, 3, 4}, 0},
-    {"her2k", {3, 3, 4}, 0}, {"trmm", {5, 6}, 0},     {"trsm", {5, 6}, 0},
-    {"potrf", {2, 2}, 5},    {"potrs", {2, 3}, 8},    {"posv", {2, 3}, 8},
-    {"getrf", {1, 2}, 6},    {"getrs", {2, 3}, 9},    {"gesv", {1, 2}, 8},
-    {"getri", {1, 1}, 7, 6}, {"trtrs", {4, 5}, 10},   {"geqrf", {1, 2}, 8, 7},
-    {"orgqr", {1, 2}, 9, 8}, {"ungqr", {1, 2}, 9, 8},
+    {"gemm", Depth::GIVEN, {3, 4, 5}},    {"symm", Depth::BY_SIDE, {3, 4}},
+    {"hemm", Depth::BY_SIDE, {3, 4}},     {"syrk", Depth::GIVEN, {3, 3, 4}},
+    {"herk", Depth::GIVEN, {3, 3, 4}},    {"syr2k", Depth::GIVEN, {3, 3, 4}},
+    {"her2k", Depth::GIVEN, {3, 3, 4}},   {"trmm", Depth::BY_SIDE, {5, 6}},
+    {"trsm", Depth::BY_SIDE, {5, 6}},     {"potrf", Depth::SHORTER, {2, 2}},
+    {"potrs", Depth::ROWS, {2, 3}},       {"posv", Depth::FACTORED, {2, 3}},
+    {"potri", Depth::SHORTER, {2, 2}},    {"getrf", Depth::SHORTER, {1, 2}},
+    {"getrs", Depth::ROWS, {2, 3}},       {"gesv", Depth::FACTORED, {1, 2}},
+    {"getri", Depth::SHORTER, {1, 1}, 6}, {"trtrs", Depth::ROWS, {4, 5}},
+    {"trtri", Depth::SHORTER, {3, 3}},    {"geqrf", Depth::SHORTER, {1, 2}, 7},
+    {"orgqr", Depth::SHORTER, {1, 2}, 8}, {"ungqr", Depth::SHORTER, {1, 2}, 8},
 };
 constexpr char TYPE_LETTERS[] = "sdcz";
 constexpr size_t ROUTINE_COUNT = 4 * std::size(FAMILIES);
-// If the sizes of a call multiply to less, or those of a gemm or a rank update to less than the
-// second, the other library is done before pysme has made a plan.
-constexpr double LEAST_AREA = 32 * 32, LEAST_VOLUME = 24 * 24 * 24;
-// LAPACKE's `info` for a lack of memory. Something may have been written by then.
-constexpr int NO_MEMORY_INFO = -1010;
+// SciPy's modules may reach one routine at several addresses: under Accelerate's old name and its
+// new one, or in MKL's dispatcher and in the library that this has loaded.
+constexpr size_t ORIGINALS_EACH = 3;
 
-inline Routine our_routines[ROUTINE_COUNT], original_routines[ROUTINE_COUNT];
+inline Routine our_routines[ROUTINE_COUNT], original_routines[ROUTINE_COUNT * ORIGINALS_EACH];
 
-[[gnu::noinline]] inline void call_routine(FORTRAN_PARAMETERS, size_t index) {
+// These routines cannot raise, so the exception comes as their caller returns to Python.
+inline void raise_no_memory_soon() {
+    if (PyGILState_GetThisThreadState())
+        return with_gil(
+            [] { PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), PyExc_MemoryError); });
+    // A worker of OpenMP must not wait for the GIL, which the thread that waits for it may hold.
+    Py_AddPendingCall([](void *) { return raise_status(PYSME_NO_MEMORY), -1; }, nullptr);
+}
+
+[[gnu::noinline]] inline void call_routine(FORTRAN_PARAMETERS, size_t slot) {
+    const size_t index = slot % ROUTINE_COUNT;
     const Family &family = FAMILIES[index / 4];
     // Place 0 stands for an argument that the routine lacks.
     const int none = 0, *const given[] = {&none, FORTRAN_ARGUMENTS};
-    const int rows = *given[family.sizes[0]], columns = *given[family.sizes[1]],
-              depth = *given[family.sizes[2]];
-    const auto work = [&] {
-        const bool is_done = our_routines[index](FORTRAN_ARGUMENTS);
-        return family.info ? *given[family.info] >= 0 || *given[family.info] == NO_MEMORY_INFO
-                           : is_done;
+    const int64_t rows = *given[family.sizes[0]], columns = *given[family.sizes[1]],
+                  stated = *given[family.sizes[2]];
+    const bool is_right =
+        family.depth == Depth::BY_SIDE && toupper(*reinterpret_cast<char *>(a)) == 'R';
+    const int64_t depth = family.depth == Depth::GIVEN     ? stated
+                          : family.depth == Depth::SHORTER ? std::min(rows, columns)
+                          : is_right                       ? columns
+                                                           : rows;
+    const int64_t width = columns + (family.depth == Depth::FACTORED ? rows : 0);
+    const auto original = [&] { original_routines[slot](FORTRAN_ARGUMENTS); };
+    if (*given[family.length] == -1 ||
+        !takes_routine(index % 4, rows, width, depth, family.depth != Depth::GIVEN,
+                       family.depth >= Depth::SHORTER))
+        return original();
+    const auto ours = [&] {
+        return tally::taking(family.name, index % 4, 1, rows, columns, stated,
+                             [&] { return our_routines[index](FORTRAN_ARGUMENTS); });
     };
-    const double area = double(rows) * columns;
-    const bool is_worthwhile =
-        (family.sizes[2] ? area * depth >= LEAST_VOLUME : area >= LEAST_AREA) ||
-        pysme_get_reproducible();
-    if (!is_worthwhile || *given[family.length] == -1 ||
-        !tally::taking(family.name, index % 4, 1, rows, columns, depth, work))
-        original_routines[index](FORTRAN_ARGUMENTS);
+    // In reproducible mode ours doubt nothing but illegal arguments, which have no values.
+    if (!follow_rule(ours, original, [] { return true; })) raise_no_memory_soon();
 }
 
-template <size_t index> bool routine(FORTRAN_PARAMETERS) {
-    return call_routine(FORTRAN_ARGUMENTS, index), true;
+template <size_t slot> uint8_t routine(FORTRAN_PARAMETERS) {
+    return call_routine(FORTRAN_ARGUMENTS, slot), _PYSME_SURE;
 }
 
-template <size_t... indices> constexpr auto all_routines(std::index_sequence<indices...>) {
-    return std::array<Routine, ROUTINE_COUNT>{routine<indices>...};
+template <size_t... slots> constexpr auto all_routines(std::index_sequence<slots...>) {
+    return std::array<Routine, sizeof...(slots)>{routine<slots>...};
 }
 
-// `find` gives the address of the routine with a name, or 0. Returns a stand-in for each address.
-// There is only one for each name, so a second library's routine gets none.
+// `find` gives the addresses that a routine with a name may have. Returns a stand-in for each.
 inline py::dict fortran_stand_ins(py::handle find) {
-    constexpr auto stand_ins = all_routines(std::make_index_sequence<ROUTINE_COUNT>());
+    constexpr auto stand_ins =
+        all_routines(std::make_index_sequence<std::size(original_routines)>());
     py::dict swaps;
     for (size_t index = 0; index < ROUTINE_COUNT; index++) {
         const std::string name = TYPE_LETTERS[index % 4] + std::string(FAMILIES[index / 4].name);
         our_routines[index] = reinterpret_cast<Routine>(_pysme_fortran_routine(name.c_str()));
-        const auto found =
-            reinterpret_cast<Routine>(our_routines[index] ? find(name).cast<uintptr_t>() : 0);
-        if (!original_routines[index]) original_routines[index] = found;
-        if (found && found == original_routines[index])
-            swaps[py::int_(uintptr_t(found))] = uintptr_t(stand_ins[index]);
+        if (!our_routines[index]) continue;
+        for (const py::handle address : py::iterable(find(name))) {
+            const auto found = reinterpret_cast<Routine>(address.cast<uintptr_t>());
+            for (size_t slot = index; slot < stand_ins.size(); slot += ROUTINE_COUNT) {
+                if (!original_routines[slot]) original_routines[slot] = found;
+                if (original_routines[slot] != found) continue;
+                swaps[address] = uintptr_t(stand_ins[slot]);
+                break;
+            }
+        }
     }
     return swaps;
 }

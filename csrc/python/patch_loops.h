@@ -1,45 +1,50 @@
 // Puts pysme into the loops of NumPy's matmul, matvec, vecmat and vecdot, and takes it out again.
 #pragma once
 
-#include "pysme_private.h"
+#include <array>
+
+#include "patch_rule.h"
+#include "patch_worth.h"
 #include "tally.h"
 
 namespace patch {
 
-// NumPy ends a sum of bools at the first true term, which beats packing a thin product's operands.
-constexpr int64_t LEAST_BOOL_SIDE = 32;
+// Set by Python: a function that returns what np.geterr does, and whether NumPy reports the
+// floating-point errors of its BLAS, which it does not if that is Accelerate.
+inline PyObject *error_settings;
+inline bool blas_reports;
 
-// With fewer multiply-adds, NumPy is done before a plan has been made. The second is for a lone
-// product with a vector, in a type that its BLAS has.
-constexpr double LEAST_MACS = 1 << 11, LEAST_VECTOR_MACS = 1 << 14;
-
-inline bool is_worthwhile(const pysme_product &p) {
-    const uint8_t type = p.a.type;
-    if (type == PYSME_BOOL) return std::min(p.m, p.n) >= LEAST_BOOL_SIDE;
-    const int64_t bytes = type == PYSME_F32 ? 4 : type == PYSME_F64 ? 8 : 0;
-    const bool needs_no_plan = bytes && p.a.column_stride == bytes && p.b.column_stride == bytes &&
-                               std::max({p.m, p.n, p.k}) <= 32;
-    // Nothing is gained on dot products whose elements must be fetched one by one.
-    const bool are_scattered =
-        bytes && p.m * p.n == 1 && (p.a.column_stride != bytes || p.b.row_stride != bytes);
-    if (are_scattered && p.k > 32) return pysme_get_reproducible();
-    const bool is_gemv = p.batch == 1 && std::min(p.m, p.n) == 1 && (bytes || is_complex(type));
-    const double macs = double(p.batch) * double(p.m) * double(p.n) * double(p.k);
-    return (needs_no_plan && p.batch == 1) || macs >= (is_gemv ? LEAST_VECTOR_MACS : LEAST_MACS) ||
-           pysme_get_reproducible();
+inline void set_error_reporting(py::handle settings, bool reports) {
+    error_settings = settings.inc_ref().ptr();
+    blas_reports = reports;
 }
 
-// False if NumPy must do it after all, for lack of scratch memory. If NumPy's other bits would
-// break a promise, an exception is set instead. It leaves floating-point flags raised.
-inline bool multiply(const char *function, const pysme_product &p) {
-    pysme_status status;
-    const auto work = [&] { return (status = _pysme_gemm_raising(&p)) == PYSME_OK; };
-    if (tally::taking(function, p.c.type, p.batch, p.m, p.n, p.k, work)) return true;
-    if (!pysme_get_reproducible()) return false;
-    const PyGILState_STATE state = retaking_gil([] { return PyGILState_Ensure(); });
-    raise_status(status);
-    PyGILState_Release(state);
-    return true;
+// Whether np.errstate has an underflow do anything.
+inline bool reports_underflow() {
+    bool found = false;
+    with_gil([&] {
+        if (PyErr_Occurred()) return;
+        PyObject *settings = PyObject_CallNoArgs(error_settings);
+        PyObject *action = settings ? PyDict_GetItemString(settings, "under") : nullptr;
+        found = !action || PyUnicode_CompareWithASCIIString(action, "ignore") != 0;
+        Py_XDECREF(settings);
+        PyErr_Clear();
+    });
+    return found;
+}
+
+// Returns a _pysme_verdict.
+inline uint8_t multiply(const char *function, const pysme_product &p, bool reports) {
+    reports &= blas_reports || !is_blas(p.c.type);
+    const auto work = [&] { return _pysme_gemm_wary(&p, reports ? reports_underflow : nullptr); };
+    return tally::taking(function, p.c.type, p.batch, p.m, p.n, p.k, work);
+}
+
+// Puts `ours` in the place of a ufunc's loop, or else puts `own` back. A loop that this NumPy lacks
+// is passed over.
+inline void swap_loop(PyUFuncObject *ufunc, const int *signature, PyUFuncGenericFunction ours,
+                      PyUFuncGenericFunction *own, bool patched) {
+    PyUFunc_ReplaceLoopBySignature(ufunc, patched ? ours : *own, signature, patched ? own : &ours);
 }
 
 // A form's bits say whether the result has rows, and whether it has columns.
@@ -74,20 +79,17 @@ inline pysme_product product_of(int form, uint8_t type, char **data, const npy_i
 template <int form, int type_number>
 void loop(char **data, const npy_intp *sizes, const npy_intp *strides, void *extra) {
     const pysme_product p = product_of(form, *kernel_type(type_number), data, sizes, strides);
-    if (!is_worthwhile(p) || !multiply(UFUNC_NAMES[form], p))
-        numpy_loops[form][type_number](data, sizes, strides, extra);
+    const auto original = [&] { numpy_loops[form][type_number](data, sizes, strides, extra); };
+    if (!takes_product(p)) return original();
+    const auto ours = [&] { return multiply(UFUNC_NAMES[form], p, true); };
+    const auto again = [&] { return _pysme_gemm_wary(&p, nullptr) != _PYSME_UNDONE; };
+    if (!follow_rule(ours, original, again)) raise_no_memory();
 }
 
-// A loop that this NumPy lacks is passed over.
-template <int form, int type_number> void swap_loop(PyUFuncObject *ufunc, bool patched) {
-    const int signature[] = {type_number, type_number, type_number};
-    PyUFuncGenericFunction &own = numpy_loops[form][type_number], ours;
-    PyUFunc_ReplaceLoopBySignature(ufunc, patched ? loop<form, type_number> : own, signature,
-                                   patched ? &own : &ours);
-}
-
-template <int form, int... type_numbers> void swap_each(PyUFuncObject *ufunc, bool patched) {
-    (swap_loop<form, type_numbers>(ufunc, patched), ...);
+template <int form, int... numbers> void swap_each(PyUFuncObject *ufunc, bool patched) {
+    (swap_loop(ufunc, std::array{numbers, numbers, numbers}.data(), loop<form, numbers>,
+               &numpy_loops[form][numbers], patched),
+     ...);
 }
 
 template <int form> void swap_loops(PyUFuncObject *ufunc, bool patched) {

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "call.h"
+#include "pysme_private.h"
 
 namespace tally {
 
@@ -27,21 +28,22 @@ inline void add(const Kind &kind, double seconds) {
     total.seconds += seconds;
 }
 
-// `work` returns whether pysme has done it. The GIL may or may not be held.
+// Passes on the _pysme_verdict of `work`. The GIL may or may not be held.
 template <class Work>
-bool taking(const char *function, uint8_t type, int64_t items, int64_t m, int64_t n, int64_t k,
-            Work work) {
+uint8_t taking(const char *function, uint8_t type, int64_t items, int64_t m, int64_t n, int64_t k,
+               Work work) {
     count_call();
     if (!is_on.load(std::memory_order_relaxed)) return work();
     const auto start = std::chrono::steady_clock::now();
-    if (!work()) return false;
+    const uint8_t verdict = work();
+    if (verdict != _PYSME_SURE && !pysme_get_reproducible()) return verdict;
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     // No exception may pass through NumPy or SciPy, and without memory only a count is lost.
     try {
         add({function, type, items, m, n, k}, taken.count());
     } catch (const std::bad_alloc &) {
     }
-    return true;
+    return verdict;
 }
 
 inline py::dict read() {

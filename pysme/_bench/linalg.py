@@ -1,4 +1,4 @@
-"""The benchmarks of pysme.linalg, against NumPy and, where they are installed, SciPy and PyTorch."""
+"""The benchmarks of pysme.linalg, against NumPy and, if they are installed, SciPy and PyTorch."""
 
 import importlib.util
 import warnings

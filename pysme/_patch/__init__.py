@@ -1,14 +1,15 @@
 """Routing NumPy and SciPy through pysme.
 
 Each way in is a door: a context manager that changes one thing and puts it back. A door that finds
-NumPy or SciPy other than it expects stays shut, and leaves a note for the report.
+NumPy or SciPy other than it expects stays shut, and leaves a note for the report. What a door does
+with a call follows the one rule of csrc/python/patch_rule.h.
 """
 
 import os
 import threading
 from contextlib import AbstractContextManager, ExitStack
 
-from pysme._patch import children, einsum, linalg, openblas, products, scipy
+from pysme._patch import children, einsum, linalg, originals, products, scipy
 
 _lock = threading.RLock()
 _depth = 0
@@ -42,14 +43,8 @@ def patch_numpy() -> AbstractContextManager[None]:
     global _depth, _open_doors
     with _lock, ExitStack() as doors:
         if _depth == 0:
-            for door in (
-                products.loops,
-                products.dot,
-                einsum.door,
-                linalg.door,
-                scipy.door,
-                openblas.door,
-            ):
+            originals.survey()
+            for door in (products.loops, products.dot, einsum.door, linalg.door, scipy.door):
                 doors.enter_context(door())
             doors.enter_context(children.door(patch_numpy))
             _open_doors = doors.pop_all()

@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from pysme import _core
 from pysme._loops import type_code
 
 T = TypeVar("T")
+#: Our values, and whether they are sure to be the original's. None for a call that pysme leaves.
+Attempt: TypeAlias = tuple[Any, bool] | None
 
 #: The doors that stayed shut, and why.
 left_alone: dict[str, str] = {}
@@ -31,9 +33,12 @@ def replacing(owner: object, name: str, value: object) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def redirecting(door: str, inside: int, swaps: dict[int, int]) -> Iterator[None]:
-    """Swaps the function pointers in the data of the library that holds the address ``inside``."""
-    if not _core.swap_pointers(inside, swaps):
+def redirecting(door: str | None, inside: int, swaps: dict[int, int]) -> Iterator[None]:
+    """Swaps the function pointers in the data of the library that holds the address ``inside``.
+
+    A door with a name is expected to have some.
+    """
+    if not _core.swap_pointers(inside, swaps) and door:
         left_alone[door] = "it does not call the functions that pysme knows"
     try:
         yield

@@ -2,19 +2,22 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy._core import einsumfunc
 from numpy.typing import NDArray
 
+from pysme import _core
+from pysme._arrays import is_ready
 from pysme._loops import is_numpy_kernel_type
 from pysme._machine import get_reproducible
 from pysme._matmul import matmul
-from pysme._patch.doors import left_alone, replacing, tallied
+from pysme._patch.doors import Attempt, left_alone, replacing, tallied
 
 #: With fewer multiply-adds, NumPy is done before the operands have been arranged.
 _LEAST_MACS = 2**17
@@ -22,6 +25,8 @@ _LEAST_MACS = 2**17
 _LEAST_ELEMENTS = 2**12
 #: Copying an operand to join its axes is repaid only if each of its elements is used this often.
 _LEAST_USES = 8
+#: Copies are made for a part of the result at a time, and take no more than this together.
+_MOST_COPIED_BYTES = 2**24
 Shape: TypeAlias = tuple[int, ...]
 _TERM = r"([a-zA-Z ]*(?:\.\.\.)?[a-zA-Z ]*)"
 _SUBSCRIPTS = re.compile(f"{_TERM},{_TERM}(?:->{_TERM})?")
@@ -44,6 +49,11 @@ class _Labels(NamedTuple):
     @property
     def sides(self) -> tuple[str, ...]:
         return self.rows, self.columns, self.depth
+
+    @property
+    def matrices(self) -> tuple[tuple[str, str], ...]:
+        """Of each term, the labels that are joined into its rows, and into its columns."""
+        return (self.rows, self.depth), (self.depth, self.columns), (self.rows, self.columns)
 
 
 def _labels(subscripts: str, a_axes: int, b_axes: int) -> _Labels | None:
@@ -108,8 +118,8 @@ def _is_read_in_place(a: NDArray[Any], b: NDArray[Any], labels: _Labels) -> bool
 @functools.lru_cache(maxsize=256)
 def _sizes(
     subscripts: str, a: Shape, b: Shape, least_macs: int
-) -> tuple[_Labels, Shape, tuple[int, int, int, int]] | None:
-    """The labels, the shape of the stack, and its items, m, n and k, if they are worthwhile."""
+) -> tuple[_Labels, tuple[int, int, int, int]] | None:
+    """The labels, and the stack's items, m, n and k, if they are worthwhile."""
     if not (labels := _labels(subscripts, len(a), len(b))):
         return None
     sizes = dict(zip(labels.a, a, strict=True))
@@ -118,7 +128,50 @@ def _sizes(
     items, m, n, k = (math.prod(sizes[x] for x in group) for group in (labels.batch, *labels.sides))
     if k <= 1 or items * m * n * k < least_macs:
         return None
-    return labels, tuple(sizes[x] for x in labels.batch), (items, m, n, k)
+    return labels, (items, m, n, k)
+
+
+def _joins_in_place(x: NDArray[Any], own: str, group: str) -> bool:
+    axes = [own.index(label) for label in group if x.shape[own.index(label)] > 1]
+    return all(x.strides[i] == x.strides[j] * x.shape[j] for i, j in itertools.pairwise(axes))
+
+
+def _copied_bytes(terms: Sequence[NDArray[Any]], labels: _Labels) -> list[int]:
+    dtype = terms[2].dtype
+    return [
+        0
+        if is_ready(x, dtype) and all(_joins_in_place(x, own, group) for group in groups)
+        else x.size * dtype.itemsize
+        for x, own, groups in zip(terms, labels.terms, labels.matrices, strict=True)
+    ]
+
+
+def _multiply(terms: Sequence[NDArray[Any]], labels: _Labels) -> None:
+    """The terms are a, b and the result, which is halved until the copies are small enough."""
+    result, copied = terms[2], _copied_bytes(terms, labels)
+    sizes = dict(zip(labels.a + labels.b, terms[0].shape + terms[1].shape, strict=True))
+    largest = labels.terms[copied.index(max(copied))]
+    cuttable = [label for label in labels.result if label in largest and sizes[label] > 1]
+    if sum(copied) > _MOST_COPIED_BYTES and cuttable:
+        cut = cuttable[0]
+        for half in (slice(sizes[cut] // 2), slice(sizes[cut] // 2, None)):
+            places = ([half if x == cut else slice(None) for x in own] for own in labels.terms)
+            _multiply(
+                [x[tuple(place)] if place else x for x, place in zip(terms, places, strict=True)],
+                labels,
+            )
+        return
+
+    arranged, joined = [], []
+    for x, own, groups, size in zip(terms, labels.terms, labels.matrices, copied, strict=True):
+        arranged.append(x.transpose([own.index(label) for label in labels.batch + "".join(groups)]))
+        shape = [math.prod(sizes[label] for label in group) for group in (*labels.batch, *groups)]
+        joined.append(
+            (arranged[-1].astype(result.dtype, "C") if size else arranged[-1]).reshape(shape)
+        )
+    matmul(*joined)
+    if copied[2]:
+        arranged[2][...] = joined[2].reshape(arranged[2].shape)
 
 
 def _contract(subscripts: str, a: NDArray[Any], b: NDArray[Any]) -> Any:
@@ -126,52 +179,51 @@ def _contract(subscripts: str, a: NDArray[Any], b: NDArray[Any]) -> Any:
     is_forced = get_reproducible()
     if not (found := _sizes(subscripts, a.shape, b.shape, 1 if is_forced else _LEAST_MACS)):
         return None
-    labels, stack, (items, m, n, k) = found
-    if not (is_forced or min(m, n) >= _LEAST_USES or _is_read_in_place(a, b, labels)):
+    labels, (items, m, n, k) = found
+    if not is_numpy_kernel_type(a.dtype) or not is_numpy_kernel_type(b.dtype):
         return None
-    if (
-        not is_numpy_kernel_type(a.dtype)
-        or not is_numpy_kernel_type(b.dtype)
-        or (a.dtype.kind == "b" and min(m, n) < _LEAST_USES)
-    ):
+    dtype, is_thin = np.promote_types(a.dtype, b.dtype), min(m, n) < _LEAST_USES
+    if dtype.kind == "b" and is_thin:
         return None
-
-    def arranged(x: NDArray[Any], own: str, first: str, second: str) -> NDArray[Any]:
-        return x.transpose([own.index(label) for label in labels.batch + first + second])
-
-    def work() -> Any:
-        left = arranged(a, labels.a, labels.rows, labels.depth).reshape(*stack, m, k)
-        right = arranged(b, labels.b, labels.depth, labels.columns).reshape(*stack, k, n)
-        target = arranged(result, labels.result, labels.rows, labels.columns)
-        joined = target.reshape(*stack, m, n)
-        matmul(
-            left.astype(result.dtype, copy=False), right.astype(result.dtype, copy=False), joined
-        )
-        if not np.may_share_memory(joined, target):
-            target[...] = joined.reshape(target.shape)
-        return result if result.ndim else result[()]
-
+    # A sum cannot be cut, so copies of a long one would be large.
+    suits_copying = not is_thin and _LEAST_USES * k * dtype.itemsize <= _MOST_COPIED_BYTES
+    if not (is_forced or suits_copying or _is_read_in_place(a, b, labels)):
+        return None
     result = _empty_result(a, b, labels)
-    return tallied("einsum", result.dtype, (items, m, n, k), work)
+    with np.errstate(all="ignore"):
+        tallied("einsum", dtype, (items, m, n, k), lambda: _multiply((a, b, result), labels))
+    return result
+
+
+def _einsum(*operands: Any, **keywords: Any) -> Attempt:
+    if len(operands) != 3 or type(operands[0]) is not str:
+        return None
+    subscripts, a, b = operands
+    is_usual = type(a) is type(b) is np.ndarray and not keywords
+    if not is_usual:
+        if not get_reproducible():
+            return None
+        # NumPy computes in the dtype that is asked for, or else in one that also holds `out`.
+        arrays = [np.asarray(x) for x in (a, b, keywords.get("out")) if x is not None]
+        if not all(is_numpy_kernel_type(x.dtype) for x in arrays):
+            return None
+        dtype = np.dtype(keywords.get("dtype") or np.result_type(*arrays))
+        if not all(np.can_cast(x.dtype, dtype, "same_kind") for x in arrays[:2]):
+            return None
+        with np.errstate(all="ignore"):
+            a, b = (x.astype(dtype, copy=False) for x in arrays[:2])
+    if (result := _contract(subscripts, a, b)) is None:
+        return None
+    # NumPy's einsum reports no floating-point errors, but overflows in places of its own.
+    is_sure = is_usual and (result.dtype.kind not in "fc" or _core.is_finite(result))
+    return result if result.ndim else result[()], is_sure
 
 
 @contextlib.contextmanager
 def door() -> Iterator[None]:
-    original = getattr(einsumfunc, "c_einsum", None)
-
-    def c_einsum(*operands: Any, **keywords: Any) -> Any:
-        if len(operands) == 3 and not keywords:
-            subscripts, a, b = operands
-            if (
-                type(a) is type(b) is np.ndarray
-                and (a.size + b.size >= _LEAST_ELEMENTS or get_reproducible())
-                and type(subscripts) is str
-                and (result := _contract(subscripts, a, b)) is not None
-            ):
-                return result
-        return original(*operands, **keywords)  # type: ignore[misc]
-
-    if original is None:
+    if original := getattr(einsumfunc, "c_einsum", None):
+        with replacing(einsumfunc, "c_einsum", _core.stand_in(original, _einsum, _LEAST_ELEMENTS)):
+            yield
+    else:
         left_alone["numpy.einsum"] = "it does not call the function that pysme knows"
-    with replacing(einsumfunc, "c_einsum", c_einsum) if original else contextlib.nullcontext():
         yield

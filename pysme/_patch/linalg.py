@@ -1,106 +1,75 @@
-"""The door of ``numpy.linalg``, whose functions find their gufuncs in one module at each call.
-
-NumPy still checks the operands, chooses double precision, and converts and wraps the results.
-"""
+"""The doors of ``numpy.linalg``: the loops of its gufuncs, and the gufunc of ``lstsq`` itself."""
 
 import contextlib
 import types
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.linalg import _linalg
+from numpy.linalg import LinAlgError, _linalg
 
-from pysme import linalg
+from pysme import _core, linalg
+from pysme._loops import type_code
 from pysme._machine import get_reproducible
-from pysme._patch.doors import left_alone, replacing, tallied
-from pysme.linalg import _reflections
+from pysme._patch.doors import Attempt, left_alone, replacing, tallied
 from pysme.linalg._system import Array
 
-#: With fewer elements in all of a, and fewer items, NumPy is done before pysme's Python is.
-_LEAST_ELEMENTS, _LEAST_ITEMS = 80 * 80, 256
-#: These gain nothing from a stack, so each matrix must have this many elements.
-_LEAST_MATRIX_ELEMENTS = {"qr": 2**13, "lstsq": 2**15}
+#: With fewer elements, NumPy is done before pysme's Python is.
+_LEAST_LSTSQ_ELEMENTS = 2**15
 #: In a squarer problem the singular values are most of the work, and LAPACK finds those either way.
 _LEAST_LSTSQ_ASPECT = 4
+#: Two libraries' singular values may differ by this share of the largest.
+_SINGULAR_VALUE_ERROR = 2.0**-46
 
 
-class _LeftToNumpyError(ValueError):
-    pass
+def _is_worthwhile(a: Array, dtype: np.dtype[np.generic]) -> bool:
+    short, long = sorted(a.shape)
+    return get_reproducible() or (
+        a.size >= _LEAST_LSTSQ_ELEMENTS
+        and long >= _LEAST_LSTSQ_ASPECT * short
+        and _core.beats_numpys_blas(type_code(dtype), long, short, short, True)
+    )
 
 
-def _finite(values: Any) -> Any:
-    """NumPy has warnings of its own for the others."""
-    if not np.isfinite(values).all():
-        raise _LeftToNumpyError
-    return values
-
-
-def _slogdet(a: Array) -> tuple[Any, Any]:
-    sign, size = linalg.slogdet(a)
-    return sign, _finite(size)
-
-
-def _lstsq(a: Array, b: Array, rcond: Array) -> tuple[Any, ...]:
-    if rcond.ndim or (max(a.shape) < _LEAST_LSTSQ_ASPECT * min(a.shape) and not get_reproducible()):
-        raise _LeftToNumpyError
-    x, *others = linalg.lstsq(a, b, float(rcond.real))
-    return _finite(x), *others
-
-
-_GUFUNCS: dict[str, Callable[..., Any]] = {
-    "solve": linalg.solve,
-    "solve1": linalg.solve,
-    "inv": linalg.inv,
-    "cholesky_lo": linalg.cholesky,
-    "cholesky_up": lambda a: linalg.cholesky(a, upper=True),
-    "det": lambda a: _finite(linalg.det(a)),
-    "slogdet": _slogdet,
-    "lstsq": _lstsq,
-    "qr_r_raw": lambda a: _reflections.factor(a, a, min(a.shape[-2:]), 0),
-    "qr_reduced": lambda a, taus: _reflections.form_q(a, taus, taus.shape[-1]),
-    "qr_complete": lambda a, taus: _reflections.form_q(a, taus, a.shape[-2]),
-}
-
-
-def _stand_in(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
-    ours, function = _GUFUNCS[name], name.split("_")[0].rstrip("1")
-    least_each = _LEAST_MATRIX_ELEMENTS.get(function, 0)
-
-    def gufunc(a: Array, *more: Any, **keywords: Any) -> Any:
-        # Each item has an element or more, so this cheap test settles the smallest calls.
-        if a.size < _LEAST_ITEMS and not (get_reproducible() and a.size):
-            return original(a, *more, **keywords)
-        each = a.shape[-2] * a.shape[-1]
-        is_small = each < least_each or (a.size < _LEAST_ELEMENTS and a.size < _LEAST_ITEMS * each)
-        if is_small and not get_reproducible():
-            return original(a, *more, **keywords)
-        # With two batch axes, NumPy's result would follow their order in memory.
-        if list(keywords) == ["signature"] and all(
-            np.ndim(x) <= 3 or x.flags.c_contiguous for x in (a, *more)
-        ):
-            dtype = np.dtype(keywords["signature"][0])
-            sizes = a.size // each, a.shape[-2], a.shape[-1], 0
-            # A singular matrix, or any mistake, is for NumPy to report.
-            with contextlib.suppress(ValueError):
-                operands = (np.asarray(x, dtype) for x in (a, *more))
-                return tallied(f"linalg.{function}", dtype, sizes, lambda: ours(*operands))
-        return original(a, *more, **keywords)
-
-    return gufunc
+def _lstsq(a: Array, b: Array, rcond: object, *, signature: str) -> Attempt:
+    dtype, cutoff = np.dtype(signature[0]), np.asarray(rcond)
+    is_usual = a.ndim == b.ndim == 2 and a.size and cutoff.ndim == 0 and cutoff.dtype.kind in "fiu"
+    if not (is_usual and _is_worthwhile(a, dtype)):
+        return None
+    try:
+        found = tallied(
+            "linalg.lstsq",
+            dtype,
+            (1, a.shape[0], a.shape[1], 0),
+            lambda: linalg.lstsq(np.asarray(a, dtype), np.asarray(b, dtype), float(cutoff)),
+        )
+    except LinAlgError:
+        return None
+    x, residuals, _, values = found
+    # Another library could put a singular value near the cutoff on its other side.
+    gaps = abs(values / (values[0] or 1) - (cutoff if 0 < cutoff < 1 else 0))
+    is_finite = all(_core.is_finite(y) for y in (x, residuals, values))
+    return found, bool(is_finite and gaps.min() > _SINGULAR_VALUE_ERROR)
 
 
 @contextlib.contextmanager
 def door() -> Iterator[None]:
-    if (module := getattr(_linalg, "_umath_linalg", None)) is None:
-        left_alone["numpy.linalg"] = "it does not call the gufuncs that pysme knows"
-        yield
-        return
-    gufuncs = dict(vars(module))
-    for name in _GUFUNCS:
-        if isinstance(gufuncs.get(name), np.ufunc):
-            gufuncs[name] = _stand_in(name, gufuncs[name])
-        else:
-            left_alone[f"numpy.linalg's {name}"] = "this NumPy has no such gufunc"
-    with replacing(_linalg, "_umath_linalg", types.SimpleNamespace(**gufuncs)):
+    gufuncs = dict(getattr(getattr(_linalg, "_umath_linalg", None), "__dict__", {}))
+    found = set()
+    with contextlib.ExitStack() as undo:
+        for number, (name, signature) in enumerate(_core.linalg_gufuncs()):
+            gufunc = gufuncs.get(name)
+            if isinstance(gufunc, np.ufunc) and str(gufunc.signature).replace(" ", "") == signature:
+                _core.set_linalg_loops(gufunc, number, True)
+                undo.callback(_core.set_linalg_loops, gufunc, number, False)
+                found.add(name.split("_")[0])
+        # NumPy 2.0 has one for each of the two ways round.
+        for name in gufuncs.keys() & {"lstsq", "lstsq_m", "lstsq_n"}:
+            gufuncs[name] = _core.stand_in(gufuncs[name], _lstsq, _LEAST_LSTSQ_ELEMENTS)
+            found.add("lstsq")
+        if "lstsq" in found:
+            undo.enter_context(
+                replacing(_linalg, "_umath_linalg", types.SimpleNamespace(**gufuncs))
+            )
+        for name in sorted({"solve", "inv", "cholesky", "det", "slogdet", "qr", "lstsq"} - found):
+            left_alone[f"numpy.linalg.{name}"] = "it does not call the gufuncs that pysme knows"
         yield

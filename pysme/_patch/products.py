@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pysme import _core
 from pysme._arrays import converted
-from pysme._loops import is_numpy_kernel_type
-from pysme._patch.doors import left_alone, redirecting
+from pysme._loops import is_numpy_kernel_type, type_code
+from pysme._machine import get_reproducible
+from pysme._matmul import matmul
+from pysme._patch.doors import Attempt, left_alone, redirecting, tallied
+from pysme._patch.originals import NUMPY_CORE
 
-#: What the public names stand for, whatever else has replaced those.
-_NATIVE = np._core._multiarray_umath  # type: ignore[attr-defined]
 #: In the order of the native module's forms.
 _UFUNCS = {
     "vecdot": "(n),(n)->()",
@@ -22,13 +24,15 @@ _UFUNCS = {
 }
 #: Any other class has a say in the result.
 _PLAIN_CLASSES = (np.ndarray, np.memmap, list, tuple)
+#: From this release on, NumPy has a warning for a dot of a matrix or a stack with a stack.
+_DOT_OF_STACKS_WARNS = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
 
 
 @contextlib.contextmanager
 def loops() -> Iterator[None]:
     with contextlib.ExitStack() as undo:
         for form, (name, signature) in enumerate(_UFUNCS.items()):
-            ufunc = getattr(_NATIVE, name, None)
+            ufunc = getattr(NUMPY_CORE, name, None)
             if isinstance(ufunc, np.ufunc) and ufunc.signature == signature:
                 _core.set_loops(ufunc, form, True)
                 undo.callback(_core.set_loops, ufunc, form, False)
@@ -37,23 +41,46 @@ def loops() -> Iterator[None]:
         yield
 
 
-def _general_dot(a: Any, b: Any, is_inner: bool) -> Any:
-    """Makes plain matrices of one dtype out of the operands, or returns None."""
-    if type(a) not in _PLAIN_CLASSES or type(b) not in _PLAIN_CLASSES:
+def _multiply_all_pairs(a: NDArray[Any], b: NDArray[Any], result: NDArray[Any]) -> None:
+    """Each row of ``a`` meets each matrix of ``b``. All three are used where they lie."""
+    if a.ndim > 1 and b.ndim > 2:
+        result = np.moveaxis(result, a.ndim - 2, -2)
+        a = np.expand_dims(a, tuple(range(-b.ndim, -2)))
+    matmul(a, b, result)
+
+
+def _general_dot(a: Any, b: Any, has_out: bool, is_inner: bool) -> Attempt:
+    """For stacks, lists, and operands that need converting, which NumPy would convert as well."""
+    is_usual = type(a) in _PLAIN_CLASSES and type(b) in _PLAIN_CLASSES and not has_out
+    if not (is_usual or get_reproducible()):
         return None
     left, right = np.asarray(a), np.asarray(b)
     if not all(is_numpy_kernel_type(x.dtype) and x.size > 1 for x in (left, right)):
         return None
-    right = np.moveaxis(right, -1 if is_inner else max(right.ndim - 2, 0), 0)
-    if left.shape[-1] != len(right):
+    right = right.mT if is_inner and right.ndim > 1 else right
+    dtype, k = np.promote_types(left.dtype, right.dtype), left.shape[-1]
+    m, n = left.size // k, right.size // k
+    if k != right.shape[-2:][0] or (dtype.kind == "b" and min(m, n) < _core.LEAST_BOOL_SIDE):
         return None
-    dtype = np.promote_types(left.dtype, right.dtype)
-    rows = converted(left, dtype).reshape(-1, len(right))
-    kind = np.memmap if type(a) is type(b) is np.memmap else np.ndarray
-    result = np.ndarray.__new__(kind, left.shape[:-1] + right.shape[1:], dtype)
-    columns = converted(right, dtype).reshape(len(right), -1)
-    rows.dot(columns, np.asarray(result).reshape(len(rows), -1))
-    return result if result.ndim else result[()]
+    is_lone = max(left.ndim, right.ndim) <= 2
+    if is_lone and not _core.beats_numpys_blas(type_code(dtype), m, n, k, False):
+        return None
+    is_usual &= is_inner or left.ndim < 2 or right.ndim < 3 or not _DOT_OF_STACKS_WARNS
+    is_usual &= dtype.kind not in "fc" or np.geterr()["under"] == "ignore"
+    if not (is_usual or get_reproducible()):
+        return None
+
+    shape = left.shape[:-1] + right.shape[:-2] + right.shape[1:][-1:]
+    result = np.ndarray.__new__(
+        np.memmap if type(a) is type(b) is np.memmap else np.ndarray, shape, dtype
+    )
+    with np.errstate(all="ignore"):
+        operands = converted(left, dtype), converted(right, dtype), np.asarray(result)
+    tallied(
+        "inner" if is_inner else "dot", dtype, (1, m, n, k), lambda: _multiply_all_pairs(*operands)
+    )
+    is_sure = is_usual and (dtype.kind not in "fc" or _core.is_finite(result))
+    return result if shape else result[()], is_sure
 
 
 def _dot_warns() -> bool:
@@ -66,9 +93,9 @@ def _dot_warns() -> bool:
 @contextlib.contextmanager
 def dot() -> Iterator[None]:
     functions = {
-        "numpy.dot": getattr(_NATIVE, "dot", None),
+        "numpy.dot": getattr(NUMPY_CORE, "dot", None),
         "ndarray.dot": np.ndarray.dot,
-        "numpy.inner": getattr(_NATIVE, "inner", None),
+        "numpy.inner": getattr(NUMPY_CORE, "inner", None),
     }
     pairs = _core.dot_stand_ins(*functions.values(), _general_dot, _dot_warns())
     with contextlib.ExitStack() as undo:

@@ -1,7 +1,5 @@
 """SciPy's functions that make factors to keep, and that solve with them."""
 
-import importlib.util
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,6 +16,7 @@ from pysme.linalg._system import (
     GENERAL,
     HERMITIAN,
     IS_FACTORED,
+    SEEKS_NOISE,
     SIDE_IS_VECTOR,
     SOLVE,
     SOLVE_TRANSPOSED,
@@ -26,9 +25,11 @@ from pysme.linalg._system import (
     UPPER,
     Array,
     copy_as,
+    noise_message,
     place,
     solution_shape,
     source_and_result,
+    warn_of_singularity,
 )
 
 _TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
@@ -89,12 +90,6 @@ def cho_factor(
     return factor, np.full(batch, lower) if batch else lower
 
 
-def _singular_warning() -> type[Warning]:
-    if importlib.util.find_spec("scipy"):
-        return importlib.import_module("scipy.linalg").LinAlgWarning  # type: ignore[no-any-return]
-    return RuntimeWarning
-
-
 def lu_factor(
     a: ArrayLike,
     overwrite_a: bool = False,
@@ -114,10 +109,13 @@ def lu_factor(
         _check_finite("a", given)
     batch = given.shape[:-2]
     pivots = np.empty((*batch, min(given.shape[-2:])), np.int32)
-    failure = _core.solve(FACTOR, GENERAL, 0, given, factors, pivots, None, None, None, ceiling)
+    failure = _core.solve(
+        FACTOR, GENERAL, SEEKS_NOISE, given, factors, pivots, None, None, None, ceiling
+    )
     if failure:
-        message = f"Diagonal number {failure[1]} is exactly zero. Singular matrix"
-        warnings.warn(f"{message}{place(failure[0], batch)}.", _singular_warning(), stacklevel=2)
+        column, where = failure[1], place(failure[0], batch)
+        exact = f"Diagonal number {column} is exactly zero. Singular matrix{where}."
+        warn_of_singularity(exact if column else noise_message(where), 2)
     return factors, pivots
 
 

@@ -19,16 +19,19 @@ from pysme.linalg._system import (
     GENERAL,
     HERMITIAN,
     INVERT,
+    SEEKS_NOISE,
     SIDE_IS_VECTOR,
     SOLVE,
     UPPER,
     Array,
     check_square,
     copy_as,
+    noise_message,
     place,
     result_dtype,
     solution_shape,
     source_and_result,
+    warn_of_singularity,
     wrapped,
 )
 
@@ -61,6 +64,12 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False, threads: int | None = None
     return wrapped(a, factor)
 
 
+def _report_singular(failed_column: int, where: str) -> None:
+    if failed_column:
+        raise LinAlgError(f"Singular matrix{where}")
+    warn_of_singularity(noise_message(where), 3)
+
+
 def solve(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> Array:
     """The x of ``a @ x = b``. A ``b`` of one dimension is a vector, and any other is matrices.
 
@@ -69,13 +78,13 @@ def solve(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> Array:
            [0.5, 2. ]])
     """
     ceiling = 0 if threads is None else thread_ceiling(threads)
-    if (x := _core.solve_if_plain(SOLVE, 0, a, b, ceiling)) is not None:
+    if (x := _core.solve_if_plain(SOLVE, SEEKS_NOISE, a, b, ceiling)) is not None:
         return x
     left, right = as_array(a), as_array(b)
     a_shape, b_shape, dtype = check_square(left), right.shape, result_dtype(left, right)
     shape = solution_shape(a_shape, b_shape)
     x, factors = np.empty(shape, dtype), None
-    flags, own_axes = (SIDE_IS_VECTOR, 1) if len(b_shape) == 1 else (0, 2)
+    flags, own_axes = (SEEKS_NOISE | SIDE_IS_VECTOR, 1) if len(b_shape) == 1 else (SEEKS_NOISE, 2)
     if not is_ready(left, dtype):
         left = copy_as(left, dtype)
         factors = left if shape[:-own_axes] == a_shape[:-2] else None
@@ -87,7 +96,7 @@ def solve(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> Array:
         # The index is the one in `a`, however that was broadcast.
         items = np.arange(np.prod(a_shape[:-2], dtype=int)).reshape(a_shape[:-2])
         item = np.broadcast_to(items, shape[:-own_axes]).flat[failure[0]]
-        raise LinAlgError(f"Singular matrix{place(item, a_shape[:-2])}")
+        _report_singular(failure[1], place(item, a_shape[:-2]))
     return wrapped(b, x)
 
 
@@ -99,16 +108,18 @@ def inv(a: ArrayLike, *, threads: int | None = None) -> Array:
            [ 0.  ,  0.25]])
     """
     ceiling = 0 if threads is None else thread_ceiling(threads)
-    if (x := _core.solve_if_plain(INVERT, 0, a, None, ceiling)) is not None:
+    if (x := _core.solve_if_plain(INVERT, SEEKS_NOISE, a, None, ceiling)) is not None:
         return x
     given, factors = as_array(a), None
     shape, dtype = check_square(given), result_dtype(given)
     if not is_ready(given, dtype):
         given = factors = copy_as(given, dtype)
     x = np.empty(shape, dtype)
-    failure = _core.solve(INVERT, GENERAL, 0, given, factors, None, None, x, None, ceiling)
+    failure = _core.solve(
+        INVERT, GENERAL, SEEKS_NOISE, given, factors, None, None, x, None, ceiling
+    )
     if failure:
-        raise LinAlgError(f"Singular matrix{place(failure[0], shape[:-2])}")
+        _report_singular(failure[1], place(failure[0], shape[:-2]))
     return wrapped(a, x)
 
 

@@ -1,5 +1,7 @@
 """What the functions share: the native call's codes, NumPy's rules for operands, and failures."""
 
+import importlib.util
+import warnings
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +17,7 @@ Shape: TypeAlias = tuple[int, ...]
 #: As ``_pysme_goal`` and ``pysme_structure`` in the C headers, and the flags of linalg.h.
 FACTOR, SOLVE, SOLVE_TRANSPOSED, INVERT, DETERMINANT, QR = range(6)
 GENERAL, _, HERMITIAN, TRIANGULAR, UNIT_TRIANGULAR = range(5)
-UPPER, CONJUGATE, IS_FACTORED, CLEARS, SIDE_IS_VECTOR = 1, 2, 4, 8, 16
+UPPER, CONJUGATE, IS_FACTORED, CLEARS, SIDE_IS_VECTOR, SEEKS_NOISE = 1, 2, 4, 8, 16, 32
 
 _DTYPES: dict[str, DType] = {char: np.dtype(char) for char in "fdFD"}
 
@@ -78,6 +80,17 @@ def place(item: int, batch: Shape) -> str:
     """Words for the end of a message, or none for a lone matrix."""
     index = tuple(int(i) for i in np.unravel_index(item, batch)) if batch else ()
     return f" at index {index[0] if len(index) == 1 else index} of the stack" * bool(index)
+
+
+def warn_of_singularity(message: str, stacklevel: int) -> None:
+    category = RuntimeWarning
+    if importlib.util.find_spec("scipy"):
+        category = importlib.import_module("scipy.linalg").LinAlgWarning
+    warnings.warn(message, category, stacklevel=stacklevel + 1)
+
+
+def noise_message(where: str) -> str:
+    return f"Nearly singular matrix{where}: a pivot is no larger than its rounding errors."
 
 
 def wrapped(given: Any, result: Array) -> Array:

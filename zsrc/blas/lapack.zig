@@ -4,14 +4,11 @@ const api = @import("../api.zig");
 const routines = @import("routines.zig");
 const symbols = @import("symbols.zig");
 const Matrix = api.matrix.Matrix;
-
-extern fn _pysme_solve(*const api.System, axes: ?[*]const api.SystemAxis, count: usize, ?*const api.Options, *api.Failure) api.Status;
+const Verdict = api.Verdict;
+const client = symbols.client;
 
 /// Those that libpysme_blas exports.
 pub const names = .{ "potrf", "potrs", "posv", "getrf", "getrs", "gesv", "geqrf" };
-
-/// The `info` of a call that could not be made. It is LAPACKE's for a lack of memory.
-const did_nothing = -1010;
 
 /// Sizes, pivots and `info` are of the integer type `Size`.
 pub fn Of(comptime element: api.matrix.Type, comptime Size: type, comptime prefix: [:0]const u8) type {
@@ -31,21 +28,15 @@ pub fn Of(comptime element: api.matrix.Type, comptime Size: type, comptime prefi
         fn areLegal(comptime name: [:0]const u8, info: *Size, checks: []const routines.Check) bool {
             const place = routines.firstFailed(checks) orelse 0;
             info.* = -@as(Size, place);
-            if (place != 0) symbols.reportIllegal(prefix ++ name, place, false);
+            if (symbols.is_standalone and place != 0) client.reportIllegal(prefix ++ name, place, false);
             return place == 0;
         }
 
-        fn giveUp(comptime name: [:0]const u8, status: api.Status) Size {
-            symbols.reportFailure(prefix ++ name, status);
-            return did_nothing;
-        }
-
-        /// Returns `info`. One thread needs the least scratch memory.
-        fn run(comptime name: [:0]const u8, system: api.System) Size {
+        fn run(systems: []const api.System, info: *Size) Verdict {
             var failure: api.Failure = .{};
-            var status = _pysme_solve(&system, null, 0, null, &failure);
-            if (status == .no_memory) status = _pysme_solve(&system, null, 0, &.{ .threads = 1 }, &failure);
-            return if (status == .ok) @intCast(failure.column) else giveUp(name, status);
+            const verdict = client.solve(systems, &failure);
+            info.* = if (verdict == .undone) -1 else @intCast(failure.column);
+            return verdict;
         }
 
         fn factoring(goal: api.Goal, rows: Int, columns: Int, a: Matrix, steps: usize) api.System {
@@ -67,53 +58,63 @@ pub fn Of(comptime element: api.matrix.Type, comptime Size: type, comptime prefi
             return areLegal(name, info, &.{ .{ 1, symbols.isUpper(uplo) != null }, .{ 2, n.* >= 0 }, .{ 3, sides.* >= 0 }, .{ 5, holds(lda, n) }, .{ 7, holds(ldb, n) } });
         }
 
-        pub fn potrf(uplo: Letter, n: Int, a: usize, lda: Int, info: *Size) callconv(.c) void {
-            if (!areLegal("potrf", info, &.{ .{ 1, symbols.isUpper(uplo) != null }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, n) } })) return;
-            info.* = run("potrf", factoring(.factor, n, n, hermitian(uplo, a, lda), 0));
+        pub fn potrf(uplo: Letter, n: Int, a: usize, lda: Int, info: *Size) callconv(.c) Verdict {
+            if (!areLegal("potrf", info, &.{ .{ 1, symbols.isUpper(uplo) != null }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, n) } })) return .doubtful;
+            return run(&.{factoring(.factor, n, n, hermitian(uplo, a, lda), 0)}, info);
         }
 
-        pub fn potrs(uplo: Letter, n: Int, sides: Int, a: usize, lda: Int, b: usize, ldb: Int, info: *Size) callconv(.c) void {
-            if (!isCholeskySolve("potrs", uplo, n, sides, lda, ldb, info) or sides.* == 0) return;
-            info.* = run("potrs", solving(.solve, n, sides, hermitian(uplo, a, lda), 0, view(b, ldb)));
+        pub fn potrs(uplo: Letter, n: Int, sides: Int, a: usize, lda: Int, b: usize, ldb: Int, info: *Size) callconv(.c) Verdict {
+            if (!isCholeskySolve("potrs", uplo, n, sides, lda, ldb, info)) return .doubtful;
+            return run(&.{solving(.solve, n, sides, hermitian(uplo, a, lda), 0, view(b, ldb))}, info);
         }
 
-        pub fn posv(uplo: Letter, n: Int, sides: Int, a: usize, lda: Int, b: usize, ldb: Int, info: *Size) callconv(.c) void {
-            if (!isCholeskySolve("posv", uplo, n, sides, lda, ldb, info)) return;
-            potrf(uplo, n, a, lda, info);
-            if (info.* == 0) potrs(uplo, n, sides, a, lda, b, ldb, info);
+        pub fn posv(uplo: Letter, n: Int, sides: Int, a: usize, lda: Int, b: usize, ldb: Int, info: *Size) callconv(.c) Verdict {
+            if (!isCholeskySolve("posv", uplo, n, sides, lda, ldb, info)) return .doubtful;
+            const m = hermitian(uplo, a, lda);
+            return run(&.{ factoring(.factor, n, n, m, 0), solving(.solve, n, sides, m, 0, view(b, ldb)) }, info);
         }
 
-        pub fn getrf(m: Int, n: Int, a: usize, lda: Int, pivots: [*]Size, info: *Size) callconv(.c) void {
-            if (!areLegal("getrf", info, &.{ .{ 1, m.* >= 0 }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, m) } })) return;
-            info.* = run("getrf", factoring(.factor, m, n, view(a, lda), @intFromPtr(pivots)));
-            // The library's pivots have 32 bits and count from 0. From the back, they widen in place.
-            var left: usize = if (info.* < 0) 0 else @intCast(@min(m.*, n.*));
+        /// The library's pivots have 32 bits and count from 0. From the back, they widen in place.
+        fn runLu(systems: []const api.System, pivots: [*]Size, info: *Size) Verdict {
+            const verdict = run(systems, info);
+            var left: usize = if (verdict == .sure) @intCast(systems[0].step_count) else 0;
             while (left > 0) : (left -= 1) pivots[left - 1] = @as([*]i32, @ptrCast(pivots))[left - 1] + 1;
+            return verdict;
         }
 
-        /// A copy of pivots, as the library counts them. Null once `info` says what went wrong.
-        fn fromZero(comptime name: [:0]const u8, n: Int, given: [*]const Size, place: u8, info: *Size) ?[]i32 {
-            for (given[0..@intCast(n.*)]) |row| if (!areLegal(name, info, &.{.{ place, row >= 1 and row <= n.* }})) return null;
-            const pivots = std.heap.c_allocator.alloc(i32, @intCast(n.*)) catch {
-                info.* = giveUp(name, .no_memory);
-                return null;
-            };
+        pub fn getrf(m: Int, n: Int, a: usize, lda: Int, pivots: [*]Size, info: *Size) callconv(.c) Verdict {
+            if (!areLegal("getrf", info, &.{ .{ 1, m.* >= 0 }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, m) } })) return .doubtful;
+            return runLu(&.{factoring(.factor, m, n, view(a, lda), @intFromPtr(pivots))}, pivots, info);
+        }
+
+        pub fn gesv(n: Int, sides: Int, a: usize, lda: Int, pivots: [*]Size, b: usize, ldb: Int, info: *Size) callconv(.c) Verdict {
+            if (!areLegal("gesv", info, &.{ .{ 1, n.* >= 0 }, .{ 2, sides.* >= 0 }, .{ 4, holds(lda, n) }, .{ 7, holds(ldb, n) } })) return .doubtful;
+            const m, const steps = .{ view(a, lda), @intFromPtr(pivots) };
+            return runLu(&.{ factoring(.factor, n, n, m, steps), solving(.solve, n, sides, m, steps, view(b, ldb)) }, pivots, info);
+        }
+
+        fn areRows(n: Int, pivots: [*]const Size) bool {
+            for (pivots[0..@intCast(@max(n.*, 0))]) |row| if (row < 1 or row > n.*) return false;
+            return true;
+        }
+
+        /// A copy of pivots, as the library counts them.
+        fn fromZero(n: Int, given: [*]const Size) ?[]i32 {
+            const pivots = std.heap.c_allocator.alloc(i32, @intCast(n.*)) catch return null;
             for (pivots, given) |*pivot, row| pivot.* = @truncate(row - 1);
             return pivots;
         }
 
-        pub fn getrs(trans: Letter, n: Int, sides: Int, a: usize, lda: Int, given: [*]const Size, b: usize, ldb: Int, info: *Size) callconv(.c) void {
+        pub fn getrs(trans: Letter, n: Int, sides: Int, a: usize, lda: Int, given: [*]const Size, b: usize, ldb: Int, info: *Size) callconv(.c) Verdict {
             const how = symbols.transpose(trans);
-            if (!areLegal("getrs", info, &.{ .{ 1, how != null }, .{ 2, n.* >= 0 }, .{ 3, sides.* >= 0 }, .{ 5, holds(lda, n) }, .{ 8, holds(ldb, n) } }) or sides.* == 0) return;
-            const pivots = fromZero("getrs", n, given, 6, info) orelse return;
+            if (!areLegal("getrs", info, &.{ .{ 1, how != null }, .{ 2, n.* >= 0 }, .{ 3, sides.* >= 0 }, .{ 5, holds(lda, n) }, .{ 8, holds(ldb, n) } })) return .doubtful;
+            if (n.* == 0 or sides.* == 0) return .sure;
+            if (!areLegal("getrs", info, &.{.{ 6, areRows(n, given) }})) return .doubtful;
+            var system = solving(if (how == .no) .solve else .solve_transposed, n, sides, view(a, lda).conjugatedIf(how == .conjugate), 0, view(b, ldb));
+            const pivots = fromZero(n, given) orelse return if (symbols.is_standalone) client.solveWithOwnPivots(&system, given) else .undone;
             defer std.heap.c_allocator.free(pivots);
-            info.* = run("getrs", solving(if (how == .no) .solve else .solve_transposed, n, sides, view(a, lda).conjugatedIf(how == .conjugate), @intFromPtr(pivots.ptr), view(b, ldb)));
-        }
-
-        pub fn gesv(n: Int, sides: Int, a: usize, lda: Int, pivots: [*]Size, b: usize, ldb: Int, info: *Size) callconv(.c) void {
-            if (!areLegal("gesv", info, &.{ .{ 1, n.* >= 0 }, .{ 2, sides.* >= 0 }, .{ 4, holds(lda, n) }, .{ 7, holds(ldb, n) } })) return;
-            getrf(n, n, a, lda, pivots, info);
-            if (info.* == 0) getrs(&'N', n, sides, a, lda, pivots, b, ldb, info);
+            system.steps.data = @intFromPtr(pivots.ptr);
+            return run(&.{system}, info);
         }
 
         /// The library has scratch memory of its own, and asks for the least `work` that LAPACK allows.
@@ -122,11 +123,11 @@ pub fn Of(comptime element: api.matrix.Type, comptime Size: type, comptime prefi
             Matrix.dense(work, element, 1, 1).put(0, 0, .{ api.matrix.real(least + (least >> 23)), 0 });
         }
 
-        pub fn geqrf(m: Int, n: Int, a: usize, lda: Int, tau: usize, work: usize, length: Int, info: *Size) callconv(.c) void {
+        pub fn geqrf(m: Int, n: Int, a: usize, lda: Int, tau: usize, work: usize, length: Int, info: *Size) callconv(.c) Verdict {
             const least = if (m.* == 0) 1 else @max(1, n.*);
-            if (!areLegal("geqrf", info, &.{ .{ 1, m.* >= 0 }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, m) }, .{ 7, length.* == -1 or length.* >= least } })) return;
+            if (!areLegal("geqrf", info, &.{ .{ 1, m.* >= 0 }, .{ 2, n.* >= 0 }, .{ 4, holds(lda, m) }, .{ 7, length.* == -1 or length.* >= least } })) return .doubtful;
             askFor(least, work);
-            if (length.* != -1) info.* = run("geqrf", factoring(.qr, m, n, view(a, lda), tau));
+            return if (length.* == -1) .sure else run(&.{factoring(.qr, m, n, view(a, lda), tau)}, info);
         }
 
         /// Sets `info` to the first zero on the diagonal, counted from 1.
@@ -138,32 +139,46 @@ pub fn Of(comptime element: api.matrix.Type, comptime Size: type, comptime prefi
             return info.* != 0;
         }
 
-        pub fn trtrs(uplo: Letter, trans: Letter, diag: Letter, n: Int, sides: Int, a: usize, lda: Int, b: usize, ldb: Int, info: *Size) callconv(.c) void {
+        // The routines below only stand in for those of another library, which reports what is illegal.
+
+        pub fn trtrs(uplo: Letter, trans: Letter, diag: Letter, n: Int, sides: Int, a: usize, lda: Int, b: usize, ldb: Int, info: *Size) callconv(.c) Verdict {
             const x: routines.Arguments = .{ .type = element, .upper = symbols.isUpper(uplo), .trans_a = symbols.transpose(trans), .unit = symbols.isUnit(diag), .m = n.*, .n = sides.*, .alpha = api.matrix.one, .a = .{ .data = a, .leading = lda.* }, .b = .{ .data = b, .leading = ldb.* } };
-            if (!areLegal("trtrs", info, &.{ .{ 1, x.upper != null }, .{ 2, x.trans_a != null }, .{ 3, x.unit != null }, .{ 4, n.* >= 0 }, .{ 5, sides.* >= 0 }, .{ 7, holds(lda, n) }, .{ 9, holds(ldb, n) } })) return;
-            if (!x.unit.? and isSingular(n, view(a, lda), info)) return;
-            const status = routines.run(.trsm, &x, 0);
-            if (status != .ok) info.* = giveUp("trtrs", status);
+            if (routines.firstIllegal(.trsm, &x) != null) return .doubtful;
+            info.* = 0;
+            if (!x.unit.? and isSingular(n, view(a, lda), info)) return .sure;
+            return client.multiply(.trsm, &routines.product(.trsm, &x));
         }
 
-        /// The result takes the place of the factors, which the library reads from a copy.
-        fn overFactors(comptime name: [:0]const u8, goal: api.Goal, rows: Int, columns: Int, sides: Int, a: Matrix, steps: Matrix, x: Matrix) Size {
-            const column_bytes: usize = @intCast(rows.* * element.bytes());
-            const copy = std.heap.c_allocator.alloc(u8, column_bytes * @as(usize, @intCast(columns.*))) catch return giveUp(name, .no_memory);
-            defer std.heap.c_allocator.free(copy);
-            for (0..@intCast(columns.*)) |j| @memcpy(copy[j * column_bytes ..][0..column_bytes], @as([*]const u8, @ptrFromInt(a.at(0, @intCast(j)).data)));
-            return run(name, .{ .goal = goal, .is_factored = true, .rows = rows.*, .columns = columns.*, .step_count = columns.*, .sides = sides.*, .a = view(@intFromPtr(copy.ptr), rows), .steps = steps, .x = x });
+        fn invertTriangle(structure: api.matrix.Structure, uplo: Letter, n: Int, a: usize, lda: Int, info: *Size) Verdict {
+            if (symbols.isUpper(uplo) == null or n.* < 1 or !holds(lda, n)) return .doubtful;
+            var triangle = hermitian(uplo, a, lda);
+            triangle.structure, info.* = .{ structure, 0 };
+            if (structure != .unit_triangular and isSingular(n, triangle, info)) return .sure;
+            return client.replaceFactors(solving(.solve, n, n, triangle, 0, view(a, lda)));
         }
 
-        pub fn getri(n: Int, a: usize, lda: Int, given: [*]const Size, work: usize, length: Int, info: *Size) callconv(.c) void {
-            if (!areLegal("getri", info, &.{ .{ 1, n.* >= 1 }, .{ 3, holds(lda, n) }, .{ 6, length.* == -1 or length.* >= n.* } })) return;
+        pub fn potri(uplo: Letter, n: Int, a: usize, lda: Int, info: *Size) callconv(.c) Verdict {
+            return invertTriangle(.hermitian, uplo, n, a, lda, info);
+        }
+
+        pub fn trtri(uplo: Letter, diag: Letter, n: Int, a: usize, lda: Int, info: *Size) callconv(.c) Verdict {
+            const is_unit = symbols.isUnit(diag) orelse return .doubtful;
+            return invertTriangle(if (is_unit) .unit_triangular else .triangular, uplo, n, a, lda, info);
+        }
+
+        pub fn getri(n: Int, a: usize, lda: Int, given: [*]const Size, work: usize, length: Int, info: *Size) callconv(.c) Verdict {
+            if (n.* < 1 or !holds(lda, n) or length.* < n.* or !areRows(n, given)) return .doubtful;
             askFor(n.*, work);
-            if (length.* == -1 or isSingular(n, view(a, lda), info)) return;
-            const pivots = fromZero("getri", n, given, 4, info) orelse return;
+            info.* = 0;
+            if (isSingular(n, view(a, lda), info)) return .sure;
+            const pivots = fromZero(n, given) orelse return .undone;
             defer std.heap.c_allocator.free(pivots);
             // The library writes an inverse by rows.
-            info.* = overFactors("getri", .invert, n, n, n, view(a, lda), .dense(@intFromPtr(pivots.ptr), .i32, 0, 0), view(a, lda).transposed());
-            if (info.* == 0) transposeInPlace(n.*, view(a, lda));
+            var system = solving(.invert, n, n, view(a, lda), @intFromPtr(pivots.ptr), view(a, lda).transposed());
+            system.b.data = 0;
+            const verdict = client.replaceFactors(system);
+            if (verdict == .sure) transposeInPlace(n.*, view(a, lda));
+            return verdict;
         }
 
         /// A strip of columns at a time, so that the rows that it meets stay in L1.
@@ -176,10 +191,13 @@ pub fn Of(comptime element: api.matrix.Type, comptime Size: type, comptime prefi
             };
         }
 
-        pub fn orgqr(m: Int, n: Int, k: Int, a: usize, lda: Int, tau: usize, work: usize, length: Int, info: *Size) callconv(.c) void {
-            if (!areLegal("orgqr", info, &.{ .{ 2, n.* <= m.* }, .{ 3, k.* >= 1 and k.* <= n.* }, .{ 5, holds(lda, m) }, .{ 8, length.* == -1 or length.* >= n.* } })) return;
+        pub fn orgqr(m: Int, n: Int, k: Int, a: usize, lda: Int, tau: usize, work: usize, length: Int, info: *Size) callconv(.c) Verdict {
+            if (n.* > m.* or k.* < 1 or k.* > n.* or !holds(lda, m) or length.* < n.*) return .doubtful;
             askFor(n.*, work);
-            if (length.* != -1) info.* = overFactors("orgqr", .qr, m, k, n, view(a, lda), .dense(tau, element, 0, 0), view(a, lda));
+            info.* = 0;
+            var system = factoring(.qr, m, k, view(a, lda), tau);
+            system.is_factored, system.factors.data, system.sides, system.x = .{ true, 0, n.*, view(a, lda) };
+            return client.replaceFactors(system);
         }
     };
 }

@@ -9,7 +9,7 @@ export fn _pysme_fortran_routine(wanted: [*:0]const u8) usize {
     inline for (symbols.types) |entry| {
         const prefix, const T, const element = entry;
         const Lapack = lapack.Of(element, c_int, prefix);
-        inline for (lapack.names ++ .{ "getri", "trtrs" }) |own| if (std.mem.eql(u8, name, prefix ++ own)) return @intFromPtr(&@field(Lapack, own));
+        inline for (lapack.names ++ .{ "getri", "potri", "trtri", "trtrs" }) |own| if (std.mem.eql(u8, name, prefix ++ own)) return @intFromPtr(&@field(Lapack, own));
         if (std.mem.eql(u8, name, prefix ++ if (@typeInfo(T) == .float) "orgqr" else "ungqr")) return @intFromPtr(&Lapack.orgqr);
         inline for (comptime std.enums.values(routines.Family)) |family| {
             if (comptime family.isHermitian() and @typeInfo(T) == .float) continue;

@@ -23,6 +23,10 @@ pub const Family = enum {
     pub fn isHermitian(family: Family) bool {
         return family == .hemm or family == .herk or family == .her2k;
     }
+
+    pub fn isRank2k(family: Family) bool {
+        return family == .syr2k or family == .her2k;
+    }
 };
 
 /// A flag that was none of its legal values is null.
@@ -106,8 +110,7 @@ pub fn firstFailed(checks: []const Check) ?u8 {
 }
 
 /// For legal arguments.
-pub fn run(family: Family, x: *const Arguments, threads: i64) api.Status {
-    const options: api.Options = .{ .threads = threads };
+pub fn product(family: Family, x: *const Arguments) api.Product {
     const structure: matrix.Structure = if (family.isHermitian()) .hermitian else .symmetric;
     const right = x.right.?;
     var p: api.Product = .{
@@ -121,25 +124,32 @@ pub fn run(family: Family, x: *const Arguments, threads: i64) api.Status {
         .beta = x.beta,
     };
     switch (family) {
-        .gemm => return pysme_gemm(&p, &options),
+        .gemm => {},
         .symm, .hemm => {
             p.k = if (right) x.n else x.m;
             p.a.structure = structure;
             if (right) std.mem.swap(Matrix, &p.a, &p.b);
-            return pysme_gemm(&p, &options);
         },
         .syrk, .herk, .syr2k, .her2k => {
-            const is_2k = family == .syr2k or family == .her2k;
-            p.b = x.view(if (is_2k) x.b else x.a, x.trans_a.?, .general).transposed().conjugatedIf(family.isHermitian());
+            p.b = x.view(if (family.isRank2k()) x.b else x.a, x.trans_a.?, .general).transposed().conjugatedIf(family.isHermitian());
             p.c.structure = structure;
-            return if (is_2k) pysme_rank2k(&p, &options) else pysme_gemm(&p, &options);
         },
         .trmm, .trsm => {
             p.a.structure = if (x.unit.?) .unit_triangular else .triangular;
             p.c = p.b;
-            if (right) p = .{ .m = x.n, .n = x.m, .k = 0, .a = p.a.transposed(), .b = p.b, .c = p.b.transposed(), .alpha = x.alpha };
+            if (right) p = .{ .m = x.n, .n = x.m, .k = 0, .a = p.a.transposed(), .b = p.b.transposed(), .c = p.b.transposed(), .alpha = x.alpha };
             p.k = p.m;
-            return if (family == .trsm) pysme_trsm(&p, &options) else pysme_trmm(&p, &options);
         },
     }
+    return p;
+}
+
+pub fn run(family: Family, p: *const api.Product, threads: i64) api.Status {
+    const options: api.Options = .{ .threads = threads };
+    return switch (family) {
+        .gemm, .symm, .hemm, .syrk, .herk => pysme_gemm(p, &options),
+        .syr2k, .her2k => pysme_rank2k(p, &options),
+        .trmm => pysme_trmm(p, &options),
+        .trsm => pysme_trsm(p, &options),
+    };
 }

@@ -1,44 +1,16 @@
-//! The Fortran and CBLAS signatures of each routine, and the reporting of errors through xerbla.
+//! The Fortran and CBLAS signatures of each routine of level 3.
 const std = @import("std");
 const api = @import("../api.zig");
 const routines = @import("routines.zig");
 const Arguments = routines.Arguments;
 const Factor = api.matrix.Factor;
 
-extern fn pysme_status_message(api.Status) [*:0]const u8;
-extern fn dprintf(file: c_int, format: [*:0]const u8, ...) c_int;
-
-/// libpysme_blas does. In libpysme the routines only say that they have failed, and the patch of
-/// SciPy then calls the original.
-const reports_errors = @hasDecl(@import("root"), "reports_errors");
+/// How the routines compute and fail. In libpysme_blas nothing stands behind them, and in libpysme
+/// they stand in for those of another library.
+pub const is_standalone = @hasDecl(@import("root"), "is_standalone");
+pub const client = if (is_standalone) @import("standalone.zig") else @import("wary.zig");
 
 pub const types = .{ .{ "s", f32, .f32 }, .{ "d", f64, .f64 }, .{ "c", [2]f32, .c64 }, .{ "z", [2]f64, .c128 } };
-
-/// A handler of the program's own, or of the BLAS behind this library. Defining one here would
-/// take it over for that library's other routines.
-fn handler(comptime Function: type, comptime name: [:0]const u8) ?*const Function {
-    // An ELF program exports its own only if some library refers to it. Mach-O has no such weak reference.
-    if (@import("builtin").os.tag != .macos) return @extern(?*const Function, .{ .name = name, .linkage = .weak });
-    const rtld_default: *anyopaque = @ptrFromInt(@as(usize, @bitCast(@as(isize, -2))));
-    return @ptrCast(@alignCast(std.c.dlsym(rtld_default, name)));
-}
-
-pub fn reportIllegal(comptime name: [:0]const u8, place: c_int, comptime is_cblas: bool) void {
-    if (!reports_errors) return;
-    if (is_cblas) {
-        const Xerbla = fn (c_int, [*:0]const u8, [*:0]const u8, ...) callconv(.c) void;
-        if (handler(Xerbla, "cblas_xerbla")) |xerbla| return xerbla(place, "cblas_" ++ name, "");
-    } else if (handler(fn ([*]const u8, *const c_int, usize) callconv(.c) void, "xerbla_")) |xerbla| {
-        var padded: [7]u8 = "      \x00".*;
-        _ = std.ascii.upperString(&padded, name);
-        return xerbla(&padded, &place, 6);
-    }
-    _ = dprintf(2, "pysme: parameter %d of %s has an illegal value\n", place, ((if (is_cblas) "cblas_" else "") ++ name).ptr);
-}
-
-pub fn reportFailure(name: [:0]const u8, status: api.Status) void {
-    if (reports_errors) _ = dprintf(2, "pysme: %s did nothing: %s\n", name.ptr, pysme_status_message(status));
-}
 
 /// A flag is a letter to Fortran, and to CBLAS a number counted from `first`.
 fn choice(flag: anytype, letters: []const u8, first: c_int) ?usize {
@@ -76,7 +48,7 @@ fn array(data: usize, leading: anytype) Arguments.Array {
 }
 
 /// `fortran` and `cblas` take the same arguments, but for the storage order and for how they are passed.
-/// Sizes and leading dimensions are of the integer type `Size`. Both return whether they did the work,
+/// Sizes and leading dimensions are of the integer type `Size`. Both return a verdict,
 /// which a caller who expects nothing never sees.
 pub fn Of(comptime T: type, comptime Size: type, comptime family: routines.Family, comptime name: [:0]const u8) type {
     const Real = if (@typeInfo(T) == .float) T else @typeInfo(T).array.child;
@@ -93,77 +65,73 @@ pub fn Of(comptime T: type, comptime Size: type, comptime family: routines.Famil
     const shared = struct {
         const element: api.matrix.Type = if (T == f32) .f32 else if (T == f64) .f64 else if (Real == f32) .c64 else .c128;
 
-        fn call(order: anytype, given: Arguments) bool {
+        fn call(order: anytype, given: Arguments) api.Verdict {
             const is_cblas = @TypeOf(order) == c_int;
             var x = given;
             if (is_cblas) x.row_major = choice(order, "RC", 101) == 0;
             const illegal = if (is_cblas and choice(order, "RC", 101) == null) 0 else routines.firstIllegal(family, &x);
             if (illegal) |place| {
-                reportIllegal(name, place + @intFromBool(is_cblas), is_cblas);
-                return false;
+                if (is_standalone) client.reportIllegal(name, place + @intFromBool(is_cblas), is_cblas);
+                return .doubtful;
             }
-            // One thread needs the least scratch memory. Beyond that, BLAS has no way to return a failure.
-            var status = routines.run(family, &x, 0);
-            if (status == .no_memory) status = routines.run(family, &x, 1);
-            if (status != .ok) reportFailure(name, status);
-            return status == .ok;
+            return client.multiply(family, &routines.product(family, &x));
         }
 
-        fn gemm(order: anytype, ta: anytype, tb: anytype, m: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) bool {
+        fn gemm(order: anytype, ta: anytype, tb: anytype, m: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) api.Verdict {
             return call(order, .{ .type = element, .trans_a = transpose(ta), .trans_b = transpose(tb), .m = value(m), .n = value(n), .k = value(k), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
         }
 
-        fn symm(order: anytype, side: anytype, uplo: anytype, m: anytype, n: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) bool {
+        fn symm(order: anytype, side: anytype, uplo: anytype, m: anytype, n: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) api.Verdict {
             return call(order, .{ .type = element, .right = isRight(side), .upper = isUpper(uplo), .m = value(m), .n = value(n), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
         }
 
-        fn rank(order: anytype, uplo: anytype, trans: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) bool {
+        fn rank(order: anytype, uplo: anytype, trans: anytype, n: anytype, k: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array, beta: anytype, c: Arguments.Array) api.Verdict {
             return call(order, .{ .type = element, .upper = isUpper(uplo), .trans_a = transpose(trans), .m = value(n), .n = value(n), .k = value(k), .alpha = factor(alpha), .beta = factor(beta), .a = a, .b = b, .c = c });
         }
 
-        fn triangular(order: anytype, side: anytype, uplo: anytype, trans: anytype, diag: anytype, m: anytype, n: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array) bool {
+        fn triangular(order: anytype, side: anytype, uplo: anytype, trans: anytype, diag: anytype, m: anytype, n: anytype, alpha: anytype, a: Arguments.Array, b: Arguments.Array) api.Verdict {
             return call(order, .{ .type = element, .right = isRight(side), .upper = isUpper(uplo), .trans_a = transpose(trans), .unit = isUnit(diag), .m = value(m), .n = value(n), .alpha = factor(alpha), .a = a, .b = b });
         }
     };
 
     return switch (family) {
         .gemm => struct {
-            pub fn fortran(ta: Letter, tb: Letter, m: Int, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) bool {
+            pub fn fortran(ta: Letter, tb: Letter, m: Int, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) api.Verdict {
                 return shared.gemm({}, ta, tb, m, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, ta: c_int, tb: c_int, m: Size, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) bool {
+            pub fn cblas(order: c_int, ta: c_int, tb: c_int, m: Size, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) api.Verdict {
                 return shared.gemm(order, ta, tb, m, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
         .symm, .hemm => struct {
-            pub fn fortran(side: Letter, uplo: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) bool {
+            pub fn fortran(side: Letter, uplo: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) api.Verdict {
                 return shared.symm({}, side, uplo, m, n, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, side: c_int, uplo: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) bool {
+            pub fn cblas(order: c_int, side: c_int, uplo: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) api.Verdict {
                 return shared.symm(order, side, uplo, m, n, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
         .syrk, .herk => struct {
-            pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) bool {
+            pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) api.Verdict {
                 return shared.rank({}, uplo, trans, n, k, alpha, array(a, lda), .{}, beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) bool {
+            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) api.Verdict {
                 return shared.rank(order, uplo, trans, n, k, alpha, array(a, lda), .{}, beta, array(c, ldc));
             }
         },
         .syr2k, .her2k => struct {
-            pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) bool {
+            pub fn fortran(uplo: Letter, trans: Letter, n: Int, k: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int, beta: FBeta, c: usize, ldc: Int) callconv(.c) api.Verdict {
                 return shared.rank({}, uplo, trans, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
-            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) bool {
+            pub fn cblas(order: c_int, uplo: c_int, trans: c_int, n: Size, k: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size, beta: CBeta, c: usize, ldc: Size) callconv(.c) api.Verdict {
                 return shared.rank(order, uplo, trans, n, k, alpha, array(a, lda), array(b, ldb), beta, array(c, ldc));
             }
         },
         .trmm, .trsm => struct {
-            pub fn fortran(side: Letter, uplo: Letter, trans: Letter, diag: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int) callconv(.c) bool {
+            pub fn fortran(side: Letter, uplo: Letter, trans: Letter, diag: Letter, m: Int, n: Int, alpha: FAlpha, a: usize, lda: Int, b: usize, ldb: Int) callconv(.c) api.Verdict {
                 return shared.triangular({}, side, uplo, trans, diag, m, n, alpha, array(a, lda), array(b, ldb));
             }
-            pub fn cblas(order: c_int, side: c_int, uplo: c_int, trans: c_int, diag: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size) callconv(.c) bool {
+            pub fn cblas(order: c_int, side: c_int, uplo: c_int, trans: c_int, diag: c_int, m: Size, n: Size, alpha: CAlpha, a: usize, lda: Size, b: usize, ldb: Size) callconv(.c) api.Verdict {
                 return shared.triangular(order, side, uplo, trans, diag, m, n, alpha, array(a, lda), array(b, ldb));
             }
         },

@@ -125,7 +125,7 @@ pub fn solvesEachLaneApart(t: Trial) !void {
     }
     const bad = t.random.uintLessThan(usize, 2 * count);
     if (bad < count) for (0..order) |i| put(a.item(@intCast(bad)), i, order - 1, matrix.zero);
-    var failure: [2]i64 = .{ 0, 0 };
+    var failure: [3]i64 = @splat(0);
     const given: kernel.Items = .{ .items = &addresses[0], .row_stride = a.row_stride, .column_stride = a.column_stride };
     entry(&.{
         .count = @intCast(count),
@@ -137,6 +137,8 @@ pub fn solvesEachLaneApart(t: Trial) !void {
         .x = .{ .items = &addresses[1], .row_stride = x.row_stride, .column_stride = x.column_stride },
         .pivots = null,
         .failure = &failure,
+        .least_pivot = 0,
+        .is_wary = false,
         .work = try t.poisoned(kernel.Systems.workBytes(t.d.a_type, @intCast(order), 1)),
         .method = method,
         .is_factored = false,

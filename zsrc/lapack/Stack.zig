@@ -42,7 +42,9 @@ const Worker = struct {
 };
 
 fn earlier(x: api.Failure, y: api.Failure) api.Failure {
-    return if (y.column != 0 and (x.column == 0 or y.item < x.item)) y else x;
+    var first = if (y.column != 0 and (x.column == 0 or y.item < x.item)) y else x;
+    first.suspect_item = if (@min(x.suspect_item, y.suspect_item) == 0) x.suspect_item + y.suspect_item else @min(x.suspect_item, y.suspect_item);
+    return first;
 }
 
 /// Nothing is written before all the scratch memory has been reserved.
@@ -50,7 +52,7 @@ pub fn run(stack: *Stack) Call.Error!api.Failure {
     const given = &stack.system;
     const t = stack.call.tuning();
     const count = items.count(stack.axes);
-    if (count == 0 or given.rows == 0 or (given.columns == 0 and given.sides == 0)) return .{};
+    if (count == 0 or given.rows == 0 or (given.sides == 0 and (given.columns == 0 or given.is_factored))) return .{};
     takeAsLower(given);
     const is_small = small.suits(given);
     const sizes: Steps.Sizes = .of(stack.call, stack.kernel, stack.reproducible);
@@ -82,7 +84,7 @@ pub fn run(stack: *Stack) Call.Error!api.Failure {
 
     // A lack of memory half way would lose a matrix that is being overwritten, and no other worker
     // than the caller could report it.
-    const overwrites = given.factors.data == given.a.data or (given.x.data != 0 and given.x.data == given.b.data);
+    const overwrites = given.factors.data == given.a.data or (given.x.data != 0 and given.x.data == given.b.data) or (given.goal == .qr and given.is_factored);
     if (!is_small and (overwrites or !is_alone)) for (stack.workers) |*worker| {
         var rehearsed = worker.system;
         rehearsed.steps.is_rehearsal = true;
@@ -94,7 +96,7 @@ pub fn run(stack: *Stack) Call.Error!api.Failure {
     return failure;
 }
 
-/// The workers' own memory goes back last, so that the next call finds each size where it looks first.
+/// The workers' leases lie in the stack's own memory.
 /// This and the functions that run the items are not inlined, to keep the recursions' stack short.
 noinline fn release(stack: *Stack, lease: *scratch.Lease) void {
     var leases: [pool.max_workers]scratch.Lease = undefined;
@@ -138,7 +140,8 @@ noinline fn runEach(stack: *const Stack, share: Range, number: usize) Call.Error
         try worker.system.steps.call.pollBefore(0, stack.itemMacs());
         const given = items.at(&stack.system, stack.axes, item);
         if (item + 1 < share.end) stack.prefetchAfter(&given);
-        worker.note(.{ .item = item + 1, .column = try worker.system.run(&given) });
+        const outcome = try worker.system.run(&given);
+        worker.note(.{ .item = item + 1, .column = outcome.failure, .suspect_item = if (outcome.is_suspect) item + 1 else 0 });
     }
 }
 

@@ -2,6 +2,7 @@
 const System = @This();
 const api = @import("../api.zig");
 const Method = @import("../kernel.zig").Method;
+const magnitudes = @import("../magnitudes.zig");
 const matrix = @import("../matrix.zig");
 const Layout = @import("../runtime/scratch.zig").Layout;
 const Qr = @import("Qr.zig");
@@ -9,13 +10,17 @@ const Steps = @import("Steps.zig");
 const cholesky = @import("cholesky.zig");
 const determinant = @import("determinant.zig");
 const lu = @import("lu.zig");
+const scrutiny = @import("scrutiny.zig");
 const Matrix = matrix.Matrix;
 
 steps: Steps,
 workspace: Workspace,
 scratch: usize,
-/// The matrix whose factors the working copy holds, and its failure. A stack may repeat one.
-factored: struct { data: usize = 0, failure: i64 = 0 } = .{},
+/// The matrix whose factors the working copy holds, and how that went. A stack may repeat one.
+factored: struct { data: usize = 0, outcome: Outcome = .{} } = .{},
+
+/// A failure is as kernel.h defines it.
+pub const Outcome = struct { failure: i64 = 0, is_suspect: bool = false };
 
 pub fn methodOf(given: *const api.System) Method {
     return switch (given.a.structure) {
@@ -49,8 +54,7 @@ pub const Workspace = struct {
     }
 };
 
-/// Returns its failure, as kernel.h defines that.
-pub fn run(system: *System, given: *const api.System) Steps.Error!i64 {
+pub fn run(system: *System, given: *const api.System) Steps.Error!Outcome {
     const s = &system.steps;
     const w = &system.workspace;
     const method = methodOf(given);
@@ -59,38 +63,59 @@ pub fn run(system: *System, given: *const api.System) Steps.Error!i64 {
     factors.batch_stride = 0;
     factors.conjugate = false;
     const steps = if (given.steps.data != 0) given.steps.data else system.scratch + w.steps;
+    if (method == .qr) return system.runQr(given, factors, .dense(steps, given.a.type, 1, given.step_count));
+
     const count: usize = @intCast(given.step_count);
-
-    if (method == .qr) {
-        const qr: Qr = .{ .steps = s, .scratch = system.scratch + w.more };
-        const taus: Matrix = .dense(steps, given.a.type, 1, given.step_count);
-        if (!given.is_factored) try qr.factor(order, given.columns, given.step_count, given.a, factors, taus);
-        if (given.sides > 0) try qr.multiply(.{ .v = factors, .rows = order, .count = given.step_count, .taus = taus }, if (given.b.data == 0) null else given.b, given.b_rows, given.x, given.sides);
-        if (given.clears) try s.fill(.{ .only_above = true }, given.step_count, @max(given.step_count, given.sides), factors.transposed());
-        return 0;
-    }
-
     const pivots = if (method == .lu) @as([*]i32, @ptrFromInt(steps))[0..count] else @as([]i32, &.{});
-    var failure: i64 = 0;
-    if (system.factored.data == given.a.data) failure = system.factored.failure else if (!given.is_factored) {
-        const from, const to = .{ given.a.at(0, 0), factors.at(0, 0) };
-        failure = if (method == .lu) try lu.factor(s, order, given.columns, from, to, pivots) else try cholesky.factor(s, order, from, to, given.clears);
+    var outcome: Outcome = .{};
+    if (system.factored.data == given.a.data) outcome = system.factored.outcome else if (!given.is_factored) {
+        outcome = try system.factor(given, factors.at(0, 0), pivots);
         const is_kept = given.factors.data == 0 and given.steps.data == 0 and given.goal != .invert and !s.is_rehearsal;
-        if (is_kept) system.factored = .{ .data = given.a.data, .failure = failure };
+        if (is_kept) system.factored = .{ .data = given.a.data, .outcome = outcome };
     }
     if (given.goal == .determinant and !s.is_rehearsal) determinant.write(factors, pivots, given.x, given.logarithm);
-    if (given.sides == 0 or failure != 0) return failure;
+    if (given.sides == 0 or outcome.failure != 0 or (outcome.is_suspect and given.stops_if_suspect)) return outcome;
 
     factors.conjugate = given.a.conjugate;
-    if (given.goal == .invert) {
-        try lu.invert(s, factors, pivots, given.x, @as([*]i32, @ptrFromInt(system.scratch + w.more))[0..count]);
-        return 0;
-    }
-    try s.copy(.all, order, given.sides, given.b, given.x);
+    if (given.goal != .invert) try s.copy(.all, order, given.sides, given.b, given.x);
     try switch (method) {
-        .lu => lu.solve(s, given.sides, factors, pivots, given.x, given.goal == .solve_transposed),
+        .lu => if (given.goal == .invert) lu.invertTriangles(s, order, factors, given.x) else lu.solve(s, given.sides, factors, pivots, given.x, given.goal == .solve_transposed),
         .cholesky => cholesky.solve(s, order, given.sides, factors, given.x),
         else => s.solve(order, given.sides, factors, given.x),
     };
-    return 0;
+    outcome.is_suspect = outcome.is_suspect or system.hasSuspectResult(given);
+    if (given.goal == .invert and !(outcome.is_suspect and given.stops_if_suspect)) {
+        try lu.permuteColumns(s, factors, pivots, given.x, @as([*]i32, @ptrFromInt(system.scratch + w.more))[0..count]);
+    }
+    return outcome;
+}
+
+fn hasSuspectResult(system: *const System, given: *const api.System) bool {
+    const x: magnitudes.Block = .{ .m = given.x, .rows = given.rows, .columns = given.sides };
+    return given.scrutiny == .wary and !system.steps.is_rehearsal and !x.isFinite();
+}
+
+fn factor(system: *const System, given: *const api.System, to: Matrix, pivots: []i32) Steps.Error!Outcome {
+    const s = &system.steps;
+    const method = methodOf(given);
+    const from = given.a.at(0, 0);
+    const is_scrutinised = given.scrutiny != .none and !s.is_rehearsal;
+    const ceiling = if (is_scrutinised and method == .cholesky) scrutiny.choleskyCeiling(from, given.rows) else 0;
+    var failure = if (method == .lu) try lu.factor(s, given.rows, given.columns, from, to, pivots) else try cholesky.factor(s, given.rows, from, to, given.clears);
+    if (failure != 0 or s.is_rehearsal) return .{ .failure = failure };
+    if (method == .cholesky and given.scrutiny != .wary) failure = scrutiny.firstNan(to, given.rows);
+    if (method == .lu and is_scrutinised and given.sides > 0) failure = scrutiny.firstCancelled(to, given.rows);
+    return .{ .failure = failure, .is_suspect = is_scrutinised and scrutiny.isSuspect(given, method, to, ceiling) };
+}
+
+fn runQr(system: *const System, given: *const api.System, factors: Matrix, taus: Matrix) Steps.Error!Outcome {
+    const s = &system.steps;
+    const qr: Qr = .{ .steps = s, .scratch = system.scratch + system.workspace.more };
+    if (!given.is_factored) try qr.factor(given.rows, given.columns, given.step_count, given.a, factors, taus);
+    // The columns of Q that belong to a small diagonal of R are made of rounding errors.
+    const is_weak = given.scrutiny == .wary and !given.is_factored and !s.is_rehearsal and scrutiny.isSuspect(given, .qr, factors, 0);
+    const all: Qr.Reflections = .{ .v = factors, .rows = given.rows, .count = given.step_count, .taus = taus };
+    if (given.sides > 0) try qr.multiply(all, if (given.b.data == 0) null else given.b, given.b_rows, given.x, given.sides);
+    if (given.clears) try s.fill(.{ .only_above = true }, given.step_count, @max(given.step_count, given.sides), factors.transposed());
+    return .{ .is_suspect = is_weak or system.hasSuspectResult(given) };
 }

@@ -38,10 +38,8 @@ pub noinline fn solve(s: *const Steps, sides: i64, lu: Matrix, pivots: []const i
     if (transposed) try s.swapRows(x, sides, pivots, .backwards);
 }
 
-/// Solves for the identity, with P applied last so that the zeros of inverse(L) can be skipped.
-/// The factors are lost, and X is row-major.
-pub noinline fn invert(s: *const Steps, lu: Matrix, pivots: []const i32, x: Matrix, sources: []i32) Steps.Error!void {
-    const order: i64 = @intCast(pivots.len);
+/// Solves for the identity without P, so that the zeros of inverse(L) can be skipped.
+pub noinline fn invertTriangles(s: *const Steps, order: i64, lu: Matrix, x: Matrix) Steps.Error!void {
     try s.fill(.{ .ones = true }, order, order, x);
     var left: Range = .{ .end = order };
     while (left.take(matrix.roundUp(@divCeil(order, s.sizes.inverse_strips), Steps.widest_tile))) |strip| {
@@ -49,8 +47,12 @@ pub noinline fn invert(s: *const Steps, lu: Matrix, pivots: []const i32, x: Matr
         try s.solve(order - first, strip.len(), Steps.triangle(lu.at(first, first), .lower, .unit), x.at(first, first));
     }
     try s.solve(order, order, Steps.triangle(lu, .upper, .stored), x);
+}
 
+/// Applies P, which makes the inverse of A out of that of its triangles. The factors are lost, and X is row-major.
+pub noinline fn permuteColumns(s: *const Steps, lu: Matrix, pivots: []const i32, x: Matrix, sources: []i32) Steps.Error!void {
     if (s.is_rehearsal) return;
+    const order: i64 = @intCast(pivots.len);
     for (sources, 0..) |*source, j| source.* = @intCast(j);
     var j = pivots.len;
     while (j > 0) : (j -= 1) std.mem.swap(i32, &sources[j - 1], &sources[@intCast(pivots[j - 1])]);

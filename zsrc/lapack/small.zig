@@ -6,6 +6,7 @@ const Layout = @import("../runtime/scratch.zig").Layout;
 const System = @import("System.zig");
 const determinant = @import("determinant.zig");
 const items = @import("items.zig");
+const scrutiny = @import("scrutiny.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
 
@@ -52,7 +53,7 @@ pub fn run(kernel: *const contract.Kernel, given: *const api.System, axes: []con
     const order = given.rows;
     const a, const factors, const pivots, const b, const x, const logarithms = .{ &tables[0], &tables[1], &tables[2], &tables[3], &tables[4], &tables[5] };
     items.list(given, axes, some, tables);
-    var failure: [2]i64 = .{ 0, 0 };
+    var failure: [3]i64 = @splat(0);
 
     const wants_determinant = given.goal == .determinant;
     var kept: Matrix = .{ .data = scratch + w.factors, .row_stride = order * given.a.type.bytes(), .column_stride = given.a.type.bytes(), .type = given.a.type };
@@ -71,6 +72,8 @@ pub fn run(kernel: *const contract.Kernel, given: *const api.System, axes: []con
         .pivots = if (wants_determinant or given.steps.data != 0) pivots else null,
         .failure = &failure,
         .work = scratch + w.work,
+        .least_pivot = scrutiny.leastPivot(given),
+        .is_wary = given.scrutiny == .wary,
         .method = System.methodOf(given),
         .is_factored = given.is_factored,
         .conjugate = given.a.conjugate,
@@ -85,7 +88,7 @@ pub fn run(kernel: *const contract.Kernel, given: *const api.System, axes: []con
         if (given.logarithm.data != 0) logarithm.data = logarithms[i];
         determinant.write(kept, @as([*]const i32, @ptrFromInt(pivots[i]))[0..@intCast(order)], value, logarithm);
     };
-    return .{ .item = some.start + failure[0], .column = failure[1] };
+    return .{ .item = some.start + failure[0], .column = failure[1], .suspect_item = if (failure[2] == 0) 0 else some.start + failure[2] };
 }
 
 fn at(addresses: [*]const usize, m: Matrix) contract.Items {

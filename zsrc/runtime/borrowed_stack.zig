@@ -1,11 +1,13 @@
 //! Runs a function on a stack from the heap, for a caller that may have next to none of its own.
 const std = @import("std");
 const builtin = @import("builtin");
+const ration = @import("scratch.zig").ration;
 
 /// Several times what the library needs, since a signal's handler may run on it too.
 const bytes = 96 << 10;
 
 pub fn call(context: anytype, comptime function: fn (@TypeOf(context)) void) error{NoMemory}!void {
+    try ration.ask();
     const memory = std.c.malloc(bytes) orelse return error.NoMemory;
     defer std.c.free(memory);
     const erased = struct {

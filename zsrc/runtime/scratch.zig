@@ -5,14 +5,34 @@ const builtin = @import("builtin");
 
 const huge_page = 2 << 20;
 /// Idle arenas beyond this total are returned to the system.
-const retained_limit = 256 << 20;
+pub const retained_limit = 256 << 20;
 
-/// Lies at the start of its own mapping.
+/// Lies at the start of its own mapping, which is a whole number of huge pages.
 const Arena = extern struct { bytes: usize };
 const header_bytes = 256;
 
-var idle: [16]std.atomic.Value(?*Arena) = @splat(.init(null));
+/// An idle arena's address, with its count of huge pages in the low bits, or 0. Another thread may
+/// take and unmap the arena at any time, so its own header cannot be asked.
+var idle: [16]std.atomic.Value(usize) = @splat(.init(0));
+const count_mask = std.heap.page_size_min - 1;
 var retained: std.atomic.Value(usize) = .init(0);
+
+/// Lets a test make the requests for memory fail, from any one of them on.
+pub const ration = struct {
+    var grants: std.atomic.Value(i64) = .init(0);
+    var refusals: std.atomic.Value(i64) = .init(0);
+
+    pub fn set(granted: i64, refused: i64) i64 {
+        grants.store(granted, .monotonic);
+        return refusals.swap(refused, .monotonic);
+    }
+
+    pub inline fn ask() error{NoMemory}!void {
+        if (refusals.load(.monotonic) <= 0 or grants.fetchSub(1, .monotonic) > 0) return;
+        _ = refusals.fetchSub(1, .monotonic);
+        return error.NoMemory;
+    }
+};
 
 const Pages = []align(std.heap.page_size_min) u8;
 
@@ -47,15 +67,31 @@ fn unmap(arena: *Arena) void {
     _ = std.c.munmap(@ptrCast(@alignCast(arena)), arena.bytes);
 }
 
-fn take(bytes: usize) error{NoMemory}!*Arena {
-    for (&idle) |*slot| {
-        if (slot.load(.monotonic) == null) continue;
-        const arena = slot.swap(null, .acquire) orelse continue;
+/// The smallest idle arena that has this many huge pages or more.
+fn takeIdle(least: usize) ?*Arena {
+    while (true) {
+        var best: ?struct { slot: *std.atomic.Value(usize), entry: usize } = null;
+        for (&idle) |*slot| {
+            const entry = slot.load(.monotonic);
+            if (entry & count_mask < least or (best != null and entry & count_mask >= best.?.entry & count_mask)) continue;
+            best = .{ .slot = slot, .entry = entry };
+            if (entry & count_mask == least) break;
+        }
+        const found = best orelse return null;
+        if (found.slot.cmpxchgStrong(found.entry, 0, .acquire, .monotonic) != null) continue;
+        const arena: *Arena = @ptrFromInt(found.entry & ~@as(usize, count_mask));
         _ = retained.fetchSub(arena.bytes, .monotonic);
-        if (arena.bytes >= bytes) return arena;
-        unmap(arena);
+        return arena;
     }
-    const pages = try map(std.mem.alignForward(usize, bytes, huge_page));
+}
+
+fn take(bytes: usize) error{NoMemory}!*Arena {
+    try ration.ask();
+    const huge_pages = @divCeil(bytes, huge_page);
+    if (takeIdle(huge_pages)) |arena| return arena;
+    // All that are idle have been outgrown.
+    releaseIdle();
+    const pages = try map(huge_pages * huge_page);
     const arena: *Arena = @ptrCast(pages.ptr);
     arena.bytes = pages.len;
     return arena;
@@ -64,10 +100,16 @@ fn take(bytes: usize) error{NoMemory}!*Arena {
 fn giveBack(arena: *Arena) void {
     const bytes = arena.bytes;
     if (retained.fetchAdd(bytes, .monotonic) + bytes <= retained_limit) {
-        for (&idle) |*slot| if (slot.cmpxchgStrong(null, arena, .release, .monotonic) == null) return;
+        const entry = @intFromPtr(arena) | bytes / huge_page;
+        for (&idle) |*slot| if (slot.cmpxchgStrong(0, entry, .release, .monotonic) == null) return;
     }
     _ = retained.fetchSub(bytes, .monotonic);
     unmap(arena);
+}
+
+/// Returns every idle arena to the system.
+pub fn releaseIdle() void {
+    while (takeIdle(1)) |arena| unmap(arena);
 }
 
 pub const Lease = struct {

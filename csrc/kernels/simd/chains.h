@@ -153,7 +153,8 @@ static void chain_items(const kernel_block *block, int64_t first, int64_t items)
     }
     for (int64_t item = 0; item < items; item++)
         for (int64_t i = 0; i < block->m; i++) {
-            sum *c = (sum *)(block->c + (first + item) * block->c_batch_stride + i * block->c_stride);
+            sum *c =
+                (sum *)(block->c + (first + item) * block->c_batch_stride + i * block->c_stride);
             for (int64_t j = 0; j < width; j++) {
                 const sum chain = sums[i][j / PARTS][j % PARTS][item];
                 c[j] = adds ? chain + c[j] : chain;

@@ -131,7 +131,7 @@ static int64_t factor_cholesky(const work_columns w, int64_t order) {
         const int64_t end = MIN(first + PASS_COLUMNS, order);
         for (int64_t j = first; j < end; j++) {
             sum *diagonal = entry(w, j, j);
-            if (!(diagonal[0] > 0)) return j + 1;
+            if (diagonal[0] <= 0) return j + 1;
             const sum root = __builtin_elementwise_sqrt(diagonal[0]), reciprocal = 1 / root;
             char *column = column_at(w, j);
             for (int64_t at = vector_holding(j); at < order * ELEMENT_BYTES; at += VECTOR_BYTES)

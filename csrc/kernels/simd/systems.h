@@ -59,11 +59,11 @@ static wholes lu_by_lane(across *a, int64_t order, wholes *pivots) {
     return failures;
 }
 
-static wholes cholesky_by_lane(across *a, int64_t order) {
+static wholes cholesky_by_lane(across *a, int64_t order, bool passes_nan) {
     wholes failures = {};
     for (int64_t j = 0; j < order; j++) {
         const vector square = a[j * order + j].part[0], root = square_root(square);
-        failures = first_failure(failures, ~(square > 0), j);
+        failures = first_failure(failures, passes_nan ? square <= 0 : ~(square > 0), j);
         a[j * order + j] = (across){root};
         if (j + 1 == order) break;
         const vector reciprocal = 1 / root;
@@ -126,11 +126,46 @@ static void solve_factored(const kernel_systems *s, across *a, across *x, const 
         swap_by_lane(x, order, sides, j, pivots[j], 0);
 }
 
+#define UNIT_ROUNDOFF ((sum)(SUM_BYTES == 4 ? 0x1p-24 : 0x1p-53))
+
+INLINE wholes is_not_finite(vector size) { return ~(size < __builtin_inff()); }
+
+// Returns the suspect lanes, and adds to the failures, as scrutiny.zig does for a large matrix. An
+// infinity or a NaN anywhere in a square reaches a pivot.
+static wholes scrutinise(const kernel_systems *s, const across *a, wholes *failures) {
+    const int64_t order = s->order;
+    const bool is_lu = s->method == METHOD_LU;
+    wholes suspects = {};
+    for (int64_t j = 0; j < order; j++) {
+        const vector size = pivot_size(a[j * order + j]), pivot = is_lu ? size : size * size;
+        vector largest = {}, term = {};
+#pragma nounroll
+        for (int64_t p = 0; p < j; p++) {
+            const vector left = pivot_size(a[j * order + p]);
+            const vector above = is_lu ? pivot_size(a[p * order + j]) : left;
+            term = left * above;
+            largest = larger(is_lu && s->is_wary ? above : term, largest);
+        }
+        suspects |= s->is_wary ? is_not_finite(size) : (wholes){};
+        suspects |= pivot < (sum)s->least_pivot * largest;
+        if (is_lu && s->x.items)
+            *failures = first_failure(*failures, pivot < UNIT_ROUNDOFF * term, j);
+    }
+    return suspects;
+}
+
+INLINE void note_suspects(const kernel_systems *s, int64_t first, int64_t count, wholes suspects) {
+    for (int64_t i = 0; anywhere(suspects) && i < count; i++)
+        if (suspects[i] && (s->failure[2] == 0 || first + i < s->failure[2]))
+            s->failure[2] = first + i + 1;
+}
+
 static void factor_by_lane(const kernel_systems *s, int64_t first, int64_t count, across *a,
                            wholes *pivots) {
     const int64_t order = s->order;
     const bool is_lu = s->method == METHOD_LU;
-    const wholes failures = is_lu ? lu_by_lane(a, order, pivots) : cholesky_by_lane(a, order);
+    wholes failures = is_lu ? lu_by_lane(a, order, pivots) : cholesky_by_lane(a, order, s->is_wary);
+    if (s->least_pivot > 0) note_suspects(s, first, count, scrutinise(s, a, &failures));
     for (int64_t i = 0; anywhere(failures != 0) && s->failure[1] == 0 && i < count; i++)
         s->failure[0] = first + i + 1, s->failure[1] = failures[i];
     for (int64_t i = 0; s->pivots && i < count; i++)
@@ -163,6 +198,10 @@ static void solve_systems(const kernel_systems *s) {
 #pragma nounroll
             for (int64_t j = 0; j < order; j++) x[i * order + j] = (across){splat(i == j)};
         solve_factored(s, a, x, pivots);
+        wholes suspects = {};
+        for (int64_t i = 0; s->is_wary && i < order * sides; i++)
+            suspects |= is_not_finite(pivot_size(x[i]));
+        note_suspects(s, first, count, suspects);
         move_items(give_run, &s->x, first, count, x, order, sides, false);
     }
 }
