@@ -1,7 +1,7 @@
 # make run       pysme beside NumPy on this machine
 # make quick     builds only BACKENDS and TYPES, and runs the tests in ARGS on them
 # make test      linters, Zig tests, pytest, and SME2 under emulation
-# make test-all  also packaging, safety checks, the macOS audit and every emulated profile
+# make test-all  also other versions, packaging, safety checks, the macOS audit and every emulated profile
 # make bench     the whole benchmark suite; ARGS go to `pysme bench`
 # make profile   the SME profiler; try ARGS=--help
 # make format    rewrites the sources as the linters want them
@@ -19,7 +19,7 @@ NEW_VENV := $(shell scripts/find-python $(BIN)/python >/dev/null 2>&1 || echo ne
 export ZIG_DEBUG_CMD = 1
 
 .PHONY: run quick test test-all lint test-native test-emulated test-slow test-safe test-profiles
-.PHONY: programs emulator bench profile format new-venv
+.PHONY: test-newest test-oldest test-mkl programs emulator bench profile format new-venv
 
 run: .venv/built
 	$(BIN)/python -m pysme bench --group tour --threads 1 10
@@ -41,7 +41,7 @@ test: .venv/created
 	@$(MAKE) --no-print-directory -j 2 lint programs emulator
 	@$(MAKE) --no-print-directory test-native test-emulated
 
-test-all: test test-slow test-safe test-profiles
+test-all: test test-newest test-oldest test-mkl test-slow test-safe test-profiles
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -64,6 +64,11 @@ test-emulated: .venv/built .venv/ready
 
 test-slow: .venv/built .venv/ready
 	$(BIN)/python $(PYTEST) -m slow
+
+# The tests of the patch and of the API, on other versions of Python, NumPy, SciPy and BLAS.
+API_TESTS := patch* run matmul types mixed stacks tensors packed narrow linear blas linalg* least_squares
+test-newest test-oldest test-mkl: test-%: .venv/built
+	$(BIN)/python scripts/versions.py $* $(PYTEST) -m "not slow" --cases 100 $(API_TESTS:%=tests/test_%.py)
 
 test-safe: .venv/built .venv/ready
 	scripts/with-build safe "test --release=safe" $(PYTEST) -m "not host"

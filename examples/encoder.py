@@ -37,7 +37,7 @@ def encode(w: dict[str, Any], tokens: Array, mask: Array) -> Array:
         a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
         return np.asarray(pysme.matmul(a, b) if is_packed else a @ b, np.float32)
 
-    def dense(x: Array, name: str, activation: str | None = None, residual: Any = None) -> Array:
+    def dense(x: Array, name: str, activation: Any = None, residual: Any = None) -> Array:
         weight, bias = w[f"{name}.weight"], w[f"{name}.bias"]
         if is_packed:
             return np.asarray(

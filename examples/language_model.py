@@ -26,7 +26,7 @@ STORAGES = ("float32", "float16", "bfloat16", "int8", "int4")
 CONTEXT = 1024
 
 
-def packed(w: Array, storage: str) -> pysme.PackedMatrix:
+def packed(w: Array, storage: Any) -> pysme.PackedMatrix:
     if storage == "float32":
         return pysme.pack(w)
     return pysme.pack(w, storage=storage, group_size=32 if storage.startswith("int") else None)

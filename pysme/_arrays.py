@@ -1,5 +1,6 @@
 """Operands as NumPy arrays that a kernel can read."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,6 +46,9 @@ def as_array(value: Any, is_written: bool = False) -> NDArray[Any]:
     try:
         array: NDArray[Any] = np.from_dlpack(export)
     except (BufferError, RuntimeError) as error:
+        # MLX names the GPU as the device of memory that it shares, and also offers as a buffer.
+        with contextlib.suppress(TypeError, ValueError, BufferError, RuntimeError):
+            return np.asarray(memoryview(value))
         if not export.has_happened:
             raise
         raise TypeError(f"NumPy cannot hold this tensor, so convert it first: {error}") from error
@@ -60,6 +64,13 @@ def as_array(value: Any, is_written: bool = False) -> NDArray[Any]:
 def as_weights(value: Any) -> NDArray[Any]:
     """A model's parameter offers its memory only once it is detached from its gradient."""
     return as_array(value.detach() if is_tensor(value) and hasattr(value, "detach") else value)
+
+
+def from_list(given: object, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A list's integers have no dtype of their own, so they take this one or else are refused."""
+    if isinstance(given, list | tuple) and values.dtype.kind in "iu" and dtype.kind in "iu":
+        return np.asarray(values.tolist(), dtype).reshape(values.shape)
+    return values
 
 
 def blas_dtype(*arrays: NDArray[Any], numbers: Sequence[complex] = ()) -> np.dtype[Any]:

@@ -1,10 +1,11 @@
 """``pysme.explain``: the plan of a call, from the planner that the call itself uses."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, Unpack
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from pysme._keywords import NumpyKeywords
 from pysme._loops import TYPE_NAMES
 from pysme._machine import info
 from pysme._request import Prepacked, Request
@@ -62,8 +63,8 @@ def explain(
     threads: int | None = None,
     accumulate: DTypeLike | None = None,
     reproducible: bool | None = None,
-    algorithm: str | None = None,
-    **keywords: Any,
+    algorithm: Literal["strassen"] | None = None,
+    **keywords: Unpack[NumpyKeywords],
 ) -> Explanation:
     """Say how ``matmul`` would run with these arguments, without multiplying or writing to ``out``.
 

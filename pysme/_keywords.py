@@ -1,21 +1,29 @@
 """What NumPy's keywords of ``matmul`` mean, and how it wraps a result."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from numpy.exceptions import AxisError
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pysme._arrays import is_tensor
 
 _NO_OVERRIDE = np.ndarray.__array_ufunc__
-_KNOWN = frozenset(("axes", "casting", "order", "sig", "signature", "subok"))
 
 
-def check_names(keywords: dict[str, Any], has_dtype: bool) -> None:
-    for name in keywords.keys() - _KNOWN:
+class NumpyKeywords(TypedDict, total=False):
+    axes: list[Any]
+    casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+    order: Literal["C", "F", "A", "K"] | None
+    sig: str | tuple[DTypeLike | None, ...]
+    signature: str | tuple[DTypeLike | None, ...]
+    subok: bool
+
+
+def check_names(keywords: Mapping[str, Any], has_dtype: bool) -> None:
+    for name in keywords.keys() - NumpyKeywords.__optional_keys__:
         raise TypeError(f"matmul() got an unexpected keyword argument {name!r}")
     if has_dtype + ("sig" in keywords) + ("signature" in keywords) > 1:
         raise TypeError("matmul() takes only one of 'dtype', 'sig' and 'signature'")

@@ -1,13 +1,15 @@
 """``pysme.linear``: a native short path for plain arrays, in front of the general function."""
 
 import inspect
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pysme import _core, _loops
-from pysme._arrays import as_array, as_weights, converted
+from pysme._arrays import as_array, as_weights, converted, is_tensor
+from pysme._keywords import only_out
+from pysme._matmul import Out
 from pysme._request import Layer, Prepacked, Request
 
 #: In the order of ``pysme_activation``.
@@ -31,7 +33,38 @@ def _added(
         raise ValueError(f"{name} has shape {given.shape}, but needs {shape}") from None
 
 
-def linear(
+class _Keywords(TypedDict, total=False):
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None
+    residual: ArrayLike | None
+    dtype: DTypeLike | None
+    threads: int | None
+    reproducible: bool | None
+
+
+def _is_float32(out: Any) -> bool:
+    array = as_array(out, is_written=True) if is_tensor(out) else out
+    return isinstance(array, np.ndarray) and array.dtype.type is np.float32
+
+
+@overload
+def _general(
+    x: ArrayLike,
+    w: ArrayLike | Prepacked,
+    bias: ArrayLike | None = None,
+    *,
+    out: None = None,
+    **keywords: Unpack[_Keywords],
+) -> NDArray[Any]: ...
+@overload
+def _general(
+    x: ArrayLike,
+    w: ArrayLike | Prepacked,
+    bias: ArrayLike | None = None,
+    *,
+    out: Out,
+    **keywords: Unpack[_Keywords],
+) -> Out: ...
+def _general(
     x: ArrayLike,
     w: ArrayLike | Prepacked,
     bias: ArrayLike | None = None,
@@ -69,9 +102,9 @@ def linear(
                 f"w must be (inputs, outputs), but is {shape} for an x of {rows.shape}"
             )
         # Otherwise a float32 residual would pass through 16 bits.
-        if dtype is None and rows.itemsize == 2 and getattr(out, "dtype", None) == np.float32:
+        if dtype is None and rows.itemsize == 2 and _is_float32(only_out(out)):
             dtype = np.result_type(matrix.dtype, np.float32)
-    request = Request(rows, w, out, dtype, threads, None, reproducible, {})
+    request = Request(rows, w, out, dtype, threads, None, reproducible, {}, left_name="x")
     if request.why_numpy or not _loops.is_real_float(request.result_dtype):
         why = request.why_numpy or f"this result would be {request.result_dtype}"
         raise TypeError(f"linear takes arrays of real floats, but {why}")
@@ -91,4 +124,6 @@ _SIGNATURE = (
     "linear(x, w, bias=None, *, activation=None, residual=None, out=None, dtype=None,"
     " threads=None, reproducible=None)"
 )
-linear = _core.make_linear(linear, f"{_SIGNATURE}\n--\n\n{inspect.getdoc(linear)}")
+# Python names the function in its complaints about arguments.
+_general.__qualname__ = "linear"
+linear = _core.make_linear(_general, f"{_SIGNATURE}\n--\n\n{inspect.getdoc(_general)}")

@@ -1,15 +1,34 @@
 """``pysme.matmul``: a native short path for plain arrays, in front of the general function."""
 
 import inspect
-from typing import Any
+from typing import Any, Literal, TypeVar, Unpack, overload
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pysme import _core
+from pysme._keywords import NumpyKeywords
 from pysme._request import Prepacked, Request
 
+Out = TypeVar("Out")
 
-def matmul(
+
+class _Keywords(NumpyKeywords, total=False):
+    dtype: DTypeLike | None
+    threads: int | None
+    accumulate: DTypeLike | None
+    reproducible: bool | None
+    algorithm: Literal["strassen"] | None
+
+
+@overload
+def _general(
+    a: ArrayLike, b: ArrayLike | Prepacked, /, out: None = None, **keywords: Unpack[_Keywords]
+) -> NDArray[Any]: ...
+@overload
+def _general(
+    a: ArrayLike, b: ArrayLike | Prepacked, /, out: tuple[Out] | Out, **keywords: Unpack[_Keywords]
+) -> Out: ...
+def _general(
     a: ArrayLike,
     b: ArrayLike | Prepacked,
     /,
@@ -43,4 +62,6 @@ _SIGNATURE = (
     "matmul(a, b, /, out=None, *, dtype=None, threads=None, accumulate=None, reproducible=None,"
     " algorithm=None, **keywords)"
 )
-matmul = _core.make_matmul(matmul, Prepacked, f"{_SIGNATURE}\n--\n\n{inspect.getdoc(matmul)}")
+# Python names the function in its complaints about arguments.
+_general.__qualname__ = "matmul"
+matmul = _core.make_matmul(_general, Prepacked, f"{_SIGNATURE}\n--\n\n{inspect.getdoc(_general)}")

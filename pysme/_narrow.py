@@ -1,7 +1,7 @@
 """Narrow weights: what ``pack`` checks before it stores them, and their form in a pickle."""
 
 import operator
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -11,6 +11,9 @@ from pysme._arrays import as_weights, converted
 
 #: In the order of ``pysme_storage``.
 STORAGES = ("float16", "bfloat16", "int8", "int4")
+Storage: TypeAlias = (
+    Literal["float16", "bfloat16", "int8", "int4"] | type[np.generic] | np.dtype[Any]
+)
 #: Signed codes lie from minus this to one less than it.
 _HALVES = {"int8": 128, "int4": 8}
 _INT4_GROUP_SIZE = 32
@@ -78,7 +81,7 @@ def _from_floats(w: NDArray[Any], storage: str, dtype: _loops.DType, group: int)
     limit = storage if storage not in _HALVES else dtype if dtype.itemsize == 2 else "float32"
     too_large = f"a weight is too large for {limit}"
     try:
-        with np.errstate(over="raise"):
+        with np.errstate(all="ignore", over="raise"):
             values = converted(w, dtype)
             if dtype == np.float64:
                 # In one rounding, which the library would make two.
@@ -185,6 +188,8 @@ def restored(
     rows: int, storage: str, data: NDArray[Any], least_code: int = 0, **for_pack: Any
 ) -> tuple[NDArray[Any], dict[str, Any]]:
     """The matrix and the keywords to give to ``pack``."""
+    if np.ndim(data) != 2 or len(data) != (-(-rows // 2) if storage == "int4" else rows):
+        raise ValueError(f"this PackedMatrix is damaged: its data does not have {rows} rows")
     matrix: NDArray[Any]
     if storage == "float16":
         matrix = data.astype(np.uint16).view(np.float16)

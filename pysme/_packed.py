@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pysme import _core, _loops, _narrow
-from pysme._arrays import as_weights, converted
+from pysme._arrays import as_weights, converted, from_list
 from pysme._matmul import matmul
 from pysme._request import Prepacked
 
 
-def _plain(matrix: NDArray[Any], dtype: DTypeLike | None) -> NDArray[Any]:
+def _plain(given: object, matrix: NDArray[Any], dtype: DTypeLike | None) -> NDArray[Any]:
     wanted = _loops.native(matrix.dtype if dtype is None else np.dtype(dtype))
     if not _loops.has_kernel(wanted) or wanted.kind == "b":
         raise TypeError(f"pysme has no kernel for a packed {wanted} matrix")
+    matrix = from_list(given, matrix, wanted)
     _loops.check_cast("b", matrix.dtype, wanted, "same_kind")
     return converted(matrix, wanted)
 
@@ -35,7 +36,7 @@ class PackedMatrix(Prepacked):
         dtype: DTypeLike | None = None,
         accumulate: DTypeLike | None = None,
         *,
-        storage: DTypeLike | None = None,
+        storage: _narrow.Storage | None = None,
         group_size: SupportsIndex | None = None,
         scales: ArrayLike | None = None,
         zero_points: ArrayLike | None = None,
@@ -54,7 +55,7 @@ class PackedMatrix(Prepacked):
         elif any(x is not None for x in (group_size, scales, zero_points)):
             raise ValueError("group_size, scales and zero_points need storage='int8' or 'int4'")
         else:
-            matrix = _plain(matrix, dtype)
+            matrix = _plain(b, matrix, dtype)
             wanted = matrix.dtype
             f16_sums = _loops.allows_f16_sums(accumulate, wanted, wanted)
             panels = _core.Panels(matrix, f16_sums)
@@ -90,7 +91,7 @@ class PackedMatrix(Prepacked):
         """The memory that the packed form takes, padding included."""
         return self._panels.bytes()
 
-    def __rmatmul__(self, a: ArrayLike) -> Any:
+    def __rmatmul__(self, a: ArrayLike) -> NDArray[Any]:
         return matmul(a, self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -141,7 +142,7 @@ def pack(
     *,
     dtype: DTypeLike | None = None,
     accumulate: DTypeLike | None = None,
-    storage: DTypeLike | None = None,
+    storage: _narrow.Storage | None = None,
     group_size: SupportsIndex | None = None,
     scales: ArrayLike | None = None,
     zero_points: ArrayLike | None = None,

@@ -1,13 +1,22 @@
 """A call of ``matmul`` or ``explain`` that the native short path does not take."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pysme import _core, _keywords, _loops
-from pysme._arrays import as_array, converted, is_ready, is_tensor, may_overlap, strides_of_copy
+from pysme._arrays import (
+    as_array,
+    converted,
+    from_list,
+    is_ready,
+    is_tensor,
+    may_overlap,
+    strides_of_copy,
+)
 from pysme._machine import as_flag, thread_ceiling
 
 #: A stack of matrices with fewer elements than this is sooner converted whole than item by item.
@@ -32,18 +41,17 @@ class Layer(NamedTuple):
     residual: NDArray[Any] | None
 
 
-def _left_of_packed(given: Any, dtype: _loops.DType) -> NDArray[Any]:
-    a = as_array(given)
+def _left_of_packed(name: str, given: Any, dtype: _loops.DType) -> NDArray[Any]:
+    a = from_list(given, as_array(given), dtype)
     if not isinstance(given, list | tuple):
         if _loops.native(a.dtype) == dtype or (_loops.is_byte(a.dtype) and _loops.is_byte(dtype)):
             return a if _loops.has_kernel(a.dtype) else converted(a, dtype)
-    # A list has no dtype of its own to disagree with. Only Python's integers are checked for range.
-    elif a.dtype.kind in "iu" and dtype.kind in "iu":
-        return np.asarray(a.tolist(), dtype).reshape(a.shape)
+    # A list has no dtype of its own to disagree with.
     elif np.can_cast(a.dtype, dtype, "same_kind"):
         return converted(a, dtype)
     raise TypeError(
-        f"a is {a.dtype} but the packed matrix is {dtype}: convert a, or pack with dtype={a.dtype}"
+        f"{name} is {a.dtype} but the packed matrix is {dtype}: "
+        f"convert {name}, or pack with dtype={a.dtype}"
     )
 
 
@@ -75,8 +83,9 @@ class Request:
         threads: int | None,
         accumulate: DTypeLike | None,
         reproducible: bool | None,
-        keywords: dict[str, Any],
+        keywords: Mapping[str, Any],
         algorithm: str | None = None,
+        left_name: str = "a",
     ) -> None:
         self._threads = 0 if threads is None else thread_ceiling(threads)
         self.reproducible = (
@@ -99,7 +108,7 @@ class Request:
         if self._packed is None:
             self._a, self._b = as_array(a), as_array(b)
         else:
-            self._a, self._b = _left_of_packed(a, b._stand_in.dtype), b._stand_in
+            self._a, self._b = _left_of_packed(left_name, a, b._stand_in.dtype), b._stand_in
         self._c = self._writable_out()
         if (loop := self._choose_loop()) is None:
             dtypes = (self._a.dtype, self._b.dtype, *([] if dtype is None else [np.dtype(dtype)]))

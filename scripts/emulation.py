@@ -13,7 +13,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NoReturn
 
-ROOT = Path(__file__).resolve().parent.parent
+from environments import ROOT, install, run
+
 HOME = ROOT / "build" / "arm64"
 SITE = HOME / "site"
 LAUNCHER = "python-emulated"
@@ -42,37 +43,15 @@ PROFILES = {
 }
 
 
-def run(*command: str | Path, **environment: str) -> None:
-    done = subprocess.run(
-        command,
-        cwd=ROOT,
-        env={**os.environ, **environment},
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        check=False,
-    )
-    if done.returncode:
-        sys.exit(f"{done.stdout}\nfailed: {shlex.join(map(str, command))}")
-
-
 def give_up(reason: str) -> NoReturn:
     print(f"SME2 cannot be emulated here: {reason}.", file=sys.stderr)
     sys.exit(UNAVAILABLE)
 
 
 def conda_environment(name: str, *packages: str, subdir: str = "linux-64") -> Path:
-    prefix = HOME / name
-    if not (prefix / "ready").exists():
-        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-        if conda is None:
-            give_up(f"installing {packages[0]} needs micromamba, mamba or conda")
-        print(f"Installing {' '.join(packages)} from conda-forge", file=sys.stderr)
-        shutil.rmtree(prefix, ignore_errors=True)
-        arguments = ("create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge")
-        run(conda, *arguments, *packages, CONDA_SUBDIR=subdir, CONDA_OVERRIDE_GLIBC="2.28")
-        (prefix / "ready").touch()
-    return prefix
+    if not install(HOME / name, *packages, CONDA_SUBDIR=subdir, CONDA_OVERRIDE_GLIBC="2.28"):
+        give_up(f"installing {packages[0]} needs micromamba, mamba or conda")
+    return HOME / name
 
 
 def find_qemu() -> Path:

@@ -8,6 +8,8 @@ if "_PYSME_PROFILE" in os.environ:
 
 # Or its idle workers would spin on the cores that the next test needs.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+# Or on a Mac the patch would leave most of its tests' work to Accelerate.
+os.environ["_PYSME_ORIGINAL_BLAS"] = "other"
 # The tests choose their own counts of threads, and their own mode.
 os.environ.pop("OMP_NUM_THREADS", None)
 os.environ.pop("PYSME_REPRODUCIBLE", None)

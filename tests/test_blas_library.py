@@ -9,16 +9,26 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import LAPACK_ROUTINES, ROOT, small
+from support import LAPACK_ROUTINES, ROOT, run_python, small
 
 from pysme._bench.cblas import Cblas
 
 pytestmark = pytest.mark.host
 PREFIX = ROOT / "zig-out"
 NETLIB = next((path.parent for path in Path("/usr/lib").glob("*/blas/xblat3d")), None)
+OURS = str(PREFIX / "lib/libpysme_blas.so")
 
 
-def run_tester(tmp_path, program, input_file, letter, symbol):
+@pytest.fixture(params=["with memory", "without memory"])
+def preloaded(request, tmp_path):
+    if request.param == "with memory" or NETLIB is None:
+        return OURS
+    source, library = ROOT / "tests/native/no_memory.c", tmp_path / "no_memory.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
+    return f"{OURS}:{library}"
+
+
+def run_tester(tmp_path, preloaded, program, input_file, letter, symbol):
     if NETLIB is None:
         assert os.environ.get("CI") != "true" or sys.platform != "linux"
         pytest.skip("needs Debian's libblas-test")
@@ -28,7 +38,7 @@ def run_tester(tmp_path, program, input_file, letter, symbol):
         # Those error exits test private globals of Netlib's own CBLAS.
         settings = re.sub(r"T( +LOGICAL FLAG, T TO TEST ERROR EXITS)", r"F\1", settings)
     variables = {
-        "LD_PRELOAD": str(PREFIX / "lib/libpysme_blas.so"),
+        "LD_PRELOAD": preloaded,
         "LD_LIBRARY_PATH": str(NETLIB),
         "LD_DEBUG": "bindings",
     }
@@ -50,27 +60,33 @@ def run_tester(tmp_path, program, input_file, letter, symbol):
     for family in families:
         name = symbol.format(letter + family)
         bound = re.findall(rf"file \S*{program} .* to (\S+) .*`{name}'", done.stderr)
-        assert bound == [variables["LD_PRELOAD"]], name
+        assert bound == [OURS], name
     return report, len(families)
 
 
 @pytest.mark.parametrize("letter", "sdcz")
-def test_netlibs_fortran_tester(tmp_path, letter):
-    report, routines = run_tester(tmp_path, f"xblat3{letter}", f"{letter}blat3.in", letter, "{}_")
+def test_netlibs_fortran_tester(tmp_path, preloaded, letter):
+    report, routines = run_tester(
+        tmp_path, preloaded, f"xblat3{letter}", f"{letter}blat3.in", letter, "{}_"
+    )
     assert report.count("PASSED THE TESTS OF ERROR-EXITS") == routines
     assert report.count("PASSED THE COMPUTATIONAL TESTS") == routines
 
 
 @pytest.mark.parametrize("letter", "sdcz")
-def test_netlibs_cblas_tester(tmp_path, letter):
-    report, routines = run_tester(tmp_path, f"x{letter}cblat3", f"{letter}in3", letter, "cblas_{}")
+def test_netlibs_cblas_tester(tmp_path, preloaded, letter):
+    report, routines = run_tester(
+        tmp_path, preloaded, f"x{letter}cblat3", f"{letter}in3", letter, "cblas_{}"
+    )
     for order in ("COLUMN-MAJOR", "ROW-MAJOR"):
         assert len(re.findall(rf"PASSED THE {order} +COMPUTATIONAL TESTS", report)) == routines
 
 
 @pytest.mark.parametrize("letter", "sdcz")
 @pytest.mark.parametrize("variables", [{}, small(3)], ids=["real-blocks", "small-blocks"])
-def test_lapacks_linear_equation_tester(letter, variables):
+def test_lapacks_linear_equation_tester(preloaded, letter, variables):
+    if variables and preloaded != OURS:
+        pytest.skip("plain loops have no blocks")
     folder = NETLIB and NETLIB.parent / "lapack"
     if folder is None or not (folder / "xlintstd").exists():
         assert os.environ.get("CI") != "true" or sys.platform != "linux"
@@ -80,8 +96,7 @@ def test_lapacks_linear_equation_tester(letter, variables):
     sizes = "0 1 2 5 16 17 70"
     lines = ["", 7, sizes, 7, sizes, 2, "2 16", 1, 20, 1, 1, 50, 30.0, "T", "T", "T"]
     lines += [f"{letter.upper()}{path}" for path in ("GE 11", "PO 9", "QR 8")]
-    ours = str(PREFIX / "lib/libpysme_blas.so")
-    libraries = {"LD_PRELOAD": ours, "LD_LIBRARY_PATH": f"{NETLIB}:{folder}"}
+    libraries = {"LD_PRELOAD": preloaded, "LD_LIBRARY_PATH": f"{NETLIB}:{folder}"}
     done = subprocess.run(
         [folder / f"xlintst{letter}"],
         input="".join(f"{line}\n" for line in lines),
@@ -94,8 +109,24 @@ def test_lapacks_linear_equation_tester(letter, variables):
     assert done.stdout.count("passed the tests of the error exits") == 5
     for name in LAPACK_ROUTINES:
         assert re.findall(rf"file \S*xlintst. .* to (\S+) .*`{letter}{name}_'", done.stderr) == [
-            ours
+            OURS
         ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+def test_a_result_is_written_although_the_system_has_no_memory_to_give():
+    run_python(f"""
+        import ctypes, resource, numpy as np
+        library, rng = ctypes.CDLL({OURS!r}), np.random.default_rng(0)
+        a, x = rng.random((300, 300)).T + 9 * np.eye(300), rng.random((40, 300)).T
+        a, b = np.asfortranarray(a), np.asfortranarray(a @ x)
+        pivots, sizes, info = np.zeros(300, "i"), np.int32([300, 40]), np.int32([-1])
+        n, sides = sizes[:1].ctypes, sizes[1:].ctypes
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**20, resource.RLIM_INFINITY))
+        library.dgesv_(n, sides, a.ctypes, n, pivots.ctypes, b.ctypes, n, info.ctypes)
+        assert info == 0 and abs(b - x).max() < 1e-11
+    """)
 
 
 def test_lapacks_pivots_in_64_bits():

@@ -180,3 +180,28 @@ def test_the_reflections_of_ten_million_rows_are_orthogonal(rng):
     factors, taus = linalg.qr(a, "raw")
     q = wide(scipy.linalg.lapack.dorgqr(wide(factors.T), wide(taus))[0])
     assert np.abs(q.T @ q - np.eye(3)).max() < 4 * np.finfo(np.float32).eps
+
+
+@pytest.mark.parametrize("dtype", BLAS_DTYPES)
+@pytest.mark.parametrize("order", [2, 20])
+def test_no_singular_matrix_passes_in_silence(backend, dtype, order):
+    a = np.eye(order, dtype=dtype)
+    for entries in itertools.product(range(1, 10), repeat=4):
+        if entries[0] * entries[3] == entries[1] * entries[2]:
+            a[-2:, -2:] = np.reshape(entries, (2, 2))
+            for call in (linalg.inv, lambda x: linalg.solve([x, x], x[0])):
+                with pytest.raises(linalg.LinAlgError, match="Singular"):
+                    call(a)
+            with pytest.warns(scipy.linalg.LinAlgWarning):
+                linalg.lu_factor(a)
+
+
+@pytest.mark.parametrize("dtype", BLAS_DTYPES)
+@pytest.mark.parametrize("order", [9, 100])
+def test_a_pivot_of_rounding_noise_draws_a_warning(backend, blocks, rng, dtype, order):
+    for _ in range(10):
+        features = normal(rng, (3 * order, order), dtype)
+        features[:, -3] = 3 * features[:, 2]
+        stack = [np.eye(order, dtype=dtype), (wide(features).conj().T @ features).astype(dtype)]
+        with pytest.raises((linalg.LinAlgError, scipy.linalg.LinAlgWarning), match="index 1"):
+            linalg.inv(stack)

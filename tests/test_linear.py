@@ -205,3 +205,8 @@ def test_weights_that_sum_in_float16_are_refused():
     w = pysme.pack(W, dtype=np.float16, accumulate=np.float16)
     with pytest.raises(ValueError, match="without accumulate="):
         pysme.linear(X.astype(np.float16), w)
+
+
+def test_a_wrong_dtype_names_the_argument():
+    with pytest.raises(TypeError, match="x is float64 .* convert x"):
+        pysme.linear(np.ones(2), pysme.pack(np.eye(2, dtype="f")))

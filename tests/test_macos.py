@@ -1,8 +1,10 @@
 """What a Mac needs of the libraries and the module, read from builds that are made for one."""
 
 import hashlib
+import re
 import runpy
 import struct
+import subprocess
 import sys
 import sysconfig
 from unittest import mock
@@ -11,6 +13,9 @@ import pytest
 from macholib.MachO import MachO
 from macholib.SymbolTable import SymbolTable
 from support import LAPACK_ROUTINES, ROOT, zig
+
+from pysme import _core
+from pysme._patch import scipy as scipy_door
 
 pytestmark = [pytest.mark.host, pytest.mark.slow]
 TARGET = "aarch64-macos.13.0"
@@ -101,3 +106,29 @@ def test_the_module_has_no_static_destructors(tmp_path):
     (tmp_path / "bad.cpp").write_text("struct Kept { ~Kept(); } kept;")
     assert "___dso_handle" in undefined_symbols(tmp_path, tmp_path / "bad.cpp", [])
     assert "___dso_handle" not in undefined_symbols(tmp_path, tmp_path / "bad.cpp", flags)
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.14"])
+def test_the_patch_knows_the_names_that_the_macs_wheels_import(tmp_path, python):
+    wanted = ["--platform=macosx_14_0_arm64", f"--python-version={python}", "numpy", "scipy"]
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--only-binary=:all:"]
+    subprocess.run([*pip, f"--target={tmp_path}", *wanted], check=True)
+    routines = []
+    _core.fortran_stand_ins(lambda name: routines.append(name) or [])
+
+    reached = {}
+    for module in (tmp_path / "scipy/linalg").glob("*.so"):
+        for _, symbol in SymbolTable(MachO(str(module))).undefsyms:
+            name = symbol.decode().removeprefix("_")
+            routine = re.split(r"[_$]", name.removeprefix("scipy_"))[0]
+            if routine in routines and "ILP64" not in name:
+                assert name in [x.format(routine) for x in scipy_door.SPELLINGS], module.name
+                reached.setdefault(module.name.partition(".")[0], set()).add(routine)
+    assert reached["cython_blas"] | reached["cython_lapack"] == set(routines)
+    assert (
+        "dgemm" in reached["_fblas"]
+        and "dgetrf" in reached["_flapack"] & reached["_batched_linalg"]
+    )
+
+    (core,) = (tmp_path / "numpy/_core").glob("_multiarray_umath*.so")
+    assert any("Accelerate" in x[2] for x in MachO(str(core)).headers[0].walkRelocatables())

@@ -239,3 +239,25 @@ SCALES = np.ones((2, 3))
 def test_bad_input_gets_a_clear_error(w, options, error, message):
     with pytest.raises(error, match=message):
         pysme.pack(w, **{"storage": "int4", **options})
+
+
+@pytest.mark.parametrize("storage", ["float16", "bfloat16", "int8", "int4"])
+def test_underflow_is_no_error(storage):
+    with np.errstate(all="raise"):
+        values = np.asarray(pysme.pack([[1e-6, 1e-60]], storage=storage))
+    np.testing.assert_allclose(values, [[1e-6, 0]], rtol=0.03)
+
+
+@pytest.mark.parametrize("storage", ["float16", "int8", "int4"])
+@pytest.mark.parametrize("claimed", [33, 37])
+def test_a_pickle_with_the_wrong_count_of_rows_is_refused(storage, claimed):
+    load, (_, *rest) = pysme.pack(np.ones((36, 3)), storage=storage).__reduce__()
+    with pytest.raises(ValueError, match="damaged"):
+        load(claimed, *rest)
+
+
+@pytest.mark.parametrize("storage", ["float16", "int8", "int4"])
+def test_more_rows_than_one_batch_of_the_quantiser(rng, storage):
+    w = rng.integers(-7, 8, (9001, 19)).astype(np.float32)
+    w[::32] = -128 if storage == "int8" else -8
+    assert (np.asarray(pysme.pack(w, storage=storage)) == w).all()

@@ -141,3 +141,9 @@ def test_a_signature_is_kept():
 def test_mismatches_are_clear_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(pysme.pack(np.ones((3, 3), np.float32)))
+
+
+def test_a_list_of_integers_must_fit_its_dtype():
+    with pytest.raises(OverflowError, match="300"):
+        pysme.pack([[300]], dtype=np.int8)
+    assert np.asarray(pysme.pack([[200]], dtype=np.uint8)) == 200

@@ -104,3 +104,26 @@ def test_the_benchmark_of_whole_programs_notices_another_result(tmp_path):
     program.write_text("import sys; print(int('pysme' in sys.modules))")
     with pytest.raises(AssertionError, match="program"):
         whole_programs.measure(program, 1, 1)
+
+
+@pytest.mark.host
+def test_a_module_given_as_a_script_gets_a_hint():
+    done = subprocess.run(
+        [sys.executable, "-m", "pysme", "run", "pytest"], capture_output=True, text=True
+    )
+    assert done.returncode == 2 and "use -m pytest" in done.stderr
+
+
+@pytest.mark.host
+def test_openblas_is_told_to_spin_briefly_before_it_loads(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
+    code = """
+import ctypes, numpy as np
+library = ctypes.CDLL(np._core._multiarray_umath.__file__)
+print(getattr(library, "openblas_thread_timeout", str)())"""
+    done = subprocess.run(
+        [sys.executable, "-m", "pysme", "run", "-c", code], capture_output=True, text=True
+    )
+    if done.stdout == "\n":
+        pytest.skip("NumPy has another BLAS here")
+    assert done.stdout == "18\n"

@@ -112,6 +112,7 @@ ENDLESS = """
         "pysme.linalg.det(np.broadcast_to(np.eye(30) + np.ones((9, 1, 1)), (vast, 9, 30, 30)))",
         "pysme.linalg.inv(ones(8000, 8000))",
         "pysme.linalg.qr(ones(5000, 5000))",
+        "pysme.pack(np.broadcast_to(np.float32(1), (2 * vast, 1)), storage='int8')",
     ],
 )
 def test_ctrl_c_interrupts_promptly(call):

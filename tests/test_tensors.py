@@ -20,13 +20,9 @@ class Tensor:
 class Tampered:
     """Exports what NumPy itself cannot: another type code, or no address."""
 
-    def __init__(self, values, versioned=True, type_code=None, address=None):
-        self.values, self.versioned, self.type_code, self.address = (
-            values,
-            versioned,
-            type_code,
-            address,
-        )
+    def __init__(self, values, versioned=True, type_code=None, address=None, device=1):
+        self.values, self.versioned, self.type_code = values, versioned, type_code
+        self.address, self.device = address, device
 
     def __dlpack__(self, **options):
         if options and not self.versioned:
@@ -37,11 +33,19 @@ class Tampered:
         )(("PyCapsule_GetPointer", ctypes.pythonapi))(
             capsule, b"dltensor_versioned" if self.versioned else b"dltensor"
         )
+        ctypes.c_int32.from_address(tensor + 8).value = self.device
         if self.type_code is not None:
             ctypes.c_uint8.from_address(tensor + 20).value = self.type_code
         if self.address is not None:
             ctypes.c_size_t.from_address(tensor).value = self.address
         return capsule
+
+
+class OnTheGpu(ctypes.c_float * 2 * 2):
+    """As an array of MLX, whose capsule names Metal as its device although it is also a buffer."""
+
+    def __dlpack__(self, **options):
+        return Tampered(np.asarray(self), device=8).__dlpack__(**options)
 
 
 class Negated(Tensor):
@@ -88,6 +92,7 @@ WRITERS = {
     [
         Tensor,
         Negated,
+        OnTheGpu.from_buffer_copy,
         torch_negated,
         lambda x: Tampered(x.astype(bfloat16).view(np.uint16), True, 4),
         lambda x: Tampered(x.astype(bfloat16).view(np.uint16), False, 4),
@@ -102,6 +107,15 @@ def test_every_entry_reads_a_tensors_true_values(make, read):
 def test_a_conjugated_tensor_is_read_so():
     z = pytest.importorskip("torch").from_numpy(A * 1j).conj()
     assert pysme.matmul(z, EYE).tolist() == blas.cgemm(1, z, EYE).tolist() == (A * -1j).tolist()
+
+
+@pytest.mark.parametrize("wrap", [Tensor, lambda x: x, lambda x: (x,)])
+@pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+def test_a_float32_out_keeps_a_residual_from_passing_through_16_bits(wrap, dtype):
+    memory = np.array([[1000.25, 1e5]], "f" if wrap is Tensor else dtype)
+    x, w = np.zeros((1, 3), "e"), np.zeros((3, 2), "e")
+    pysme.linear(x, w, residual=memory, out=wrap(memory))
+    assert memory.tolist() == [[1000.25, 1e5]]
 
 
 def test_words_stay_words():
@@ -129,7 +143,7 @@ def test_writing_to_a_negated_tensor_is_refused(make, write):
     [
         (lambda: Tampered(A.copy(), address=0), ValueError, "clone"),
         (torch_zeros, ValueError, "clone"),
-        (lambda: Tampered(np.ones((2, 2), np.uint8), type_code=10), TypeError, "convert it first"),
+        (lambda: Tampered(np.ones((2, 2), np.uint8), type_code=3), TypeError, "convert it first"),
     ],
 )
 def test_a_tensor_that_cannot_be_read_is_refused_with_advice(make, error, advice, use):

@@ -36,7 +36,7 @@ def test_gguf_blocks_are_taken_exactly(recipes, rng, storage):
 
 @pytest.mark.parametrize("storage", KINDS)
 @pytest.mark.parametrize("tails", [2, 5, 100])
-@pytest.mark.parametrize("size", [0.002, 1])
+@pytest.mark.parametrize("size", [0.002, 1, 1e-5, [1e-4] + [1] * (N - 1)], ids=str)
 def test_no_group_is_quantised_worse_than_by_gguf(rng, storage, tails, size):
     w = (rng.standard_t(tails, (K, N)) * size).astype(np.float32)
     theirs = gguf.dequantize(gguf.quantize(w.T, KINDS[storage]), KINDS[storage]).T
@@ -46,15 +46,17 @@ def test_no_group_is_quantised_worse_than_by_gguf(rng, storage, tails, size):
     assert (losses[0] <= losses[1] * 1.001).all() and losses[0].sum() < 0.97 * losses[1].sum()
 
 
-@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize("zero_points", [None, "nibbles", "floats"])
 @pytest.mark.parametrize(("k", "block_size"), [(K, 32), (150, 64)])
-def test_matmul_n_bits_is_taken_exactly(recipes, rng, has_zero_points, k, block_size):
+def test_matmul_n_bits_is_taken_exactly(recipes, rng, zero_points, k, block_size):
     blocks = -(-k // block_size)
     constants = {
         "b": rng.integers(0, 256, (N, blocks, block_size // 2), np.uint8),
         "scales": normal(rng, (N, blocks), np.float32),
     }
-    if has_zero_points:
+    if zero_points == "floats":
+        constants["zero_points"] = rng.integers(0, 60, (N, blocks)).astype(np.float32) / 4
+    elif zero_points:
         constants["zero_points"] = rng.integers(0, 256, (N, -(-blocks // 2)), np.uint8)
     sizes = {"K": k, "N": N, "bits": 4, "block_size": block_size}
     node = helper.make_node(

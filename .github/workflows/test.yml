@@ -16,18 +16,17 @@ jobs:
         os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
         python: ["3.11", "3.14"]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      # It installs the QEMU that has SME2, which conda-forge builds for x86-64 alone.
+      # It installs the newest Python, and on x86-64 the QEMU that has SME2.
       - uses: mamba-org/setup-micromamba@v2
-        if: matrix.os == 'ubuntu-24.04'
         with:
           init-shell: none
-      - name: make test
+      - name: make run, and the tests
         run: .ci/run
       - name: Report on this machine
         if: ${{ !cancelled() }}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy_openblas32
@@ -89,7 +89,7 @@ def bind(run: Run) -> tuple[Callable[[], object], Plan]:
         options |= {"dtype": c.dtype, "accumulate": run.accumulate}
     if run.storage:
         group_size = 32 if run.storage.startswith("int") else None
-        packed = pysme.pack(b, storage=run.storage, group_size=group_size)
+        packed = pysme.pack(b, storage=cast(Any, run.storage), group_size=group_size)
         found = pysme.explain(a, packed, c, **options)
         call = partial(pysme.matmul, a, packed, c, **options)
         return call, Plan(found.blocks, found.threads, found.backend)

@@ -30,10 +30,10 @@ def _weights(storage: str, k: int, n: int) -> Weights:
 
 
 def _packed(w: Weights) -> pysme.PackedMatrix:
+    storage: Any = None if w.storage == "float32" else w.storage
     if w.storage.startswith("int"):
-        options: dict[str, Any] = {"scales": w.scale, "group_size": GROUP_SIZE}
-        return pysme.pack(w.codes.T, storage=w.storage, **options)
-    return pysme.pack(w.values.T, storage=None if w.storage == "float32" else w.storage)
+        return pysme.pack(w.codes.T, storage=storage, scales=w.scale, group_size=GROUP_SIZE)
+    return pysme.pack(w.values.T, storage=storage)
 
 
 def _in_turn(make: Callable[[], Any], w: Weights, storage: str) -> Callable[[], Any]:

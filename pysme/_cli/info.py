@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pysme
 from pysme._cli.output import show
+from pysme._patch import originals
 
 ROSETTA = (
     "This x86-64 Python runs under Rosetta, which hides the chip's SME and NEON from pysme. "
@@ -37,6 +38,18 @@ def _passed_over() -> list[str]:
     return reasons
 
 
+def _what_the_patch_takes() -> str:
+    if not originals.is_on_accelerate(originals.NUMPY_CORE):
+        return "the products, solves and factorisations that are large enough to gain"
+    gained = "stacks of small matrices, float16, integers and bools"
+    if pysme.info()["backend"] == "sme2":
+        return f"{gained}, and large products and factorisations. Accelerate keeps the small ones"
+    return (
+        f"{gained}. Single products and factorisations in float32, float64 and complex gain "
+        "nothing: they stay with Accelerate, which alone can use this chip's matrix unit"
+    )
+
+
 def facts() -> dict[str, str]:
     """Nothing here identifies a person or a machine."""
     found = pysme.info()
@@ -54,6 +67,7 @@ def facts() -> dict[str, str]:
             f"{name} {found['caches'][key] >> 10} KB" for name, key in caches.items()
         ),
         "threads": f"{found['threads']} (usable CPUs: {found['cpus']})",
+        "pysme run takes": _what_the_patch_takes(),
     }
 
 

@@ -3,10 +3,13 @@
 import argparse
 import builtins
 import importlib.machinery
+import importlib.util
+import linecache
 import os
 import pkgutil
 import runpy
 import sys
+import textwrap
 import types
 
 import pysme
@@ -15,7 +18,9 @@ from pysme._cli import report
 
 def script(path: str) -> str:
     if not os.path.exists(path):
-        raise argparse.ArgumentTypeError(f"there is no file {path}")
+        is_module = path.isidentifier() and importlib.util.find_spec(path)
+        hint = f"; to run the module of that name, use -m {path}" if is_module else ""
+        raise argparse.ArgumentTypeError(f"there is no file {path}{hint}")
     if (finder := pkgutil.get_importer(path)) and not finder.find_spec("__main__"):
         raise argparse.ArgumentTypeError(f"{path} is no script, and holds no __main__.py")
     return path
@@ -65,6 +70,17 @@ def _load(path: str, main: types.ModuleType) -> tuple[types.CodeType | None, str
     return source.source_to_code(source.get_data(path), path), folder
 
 
+def _compile_command(text: str) -> types.CodeType:
+    """From 3.13 on Python shows its lines in tracebacks, and from 3.14 on it may be indented."""
+    source = textwrap.dedent(text) if sys.version_info >= (3, 14) else text
+    code = compile(source, "<string>", "exec", dont_inherit=True)
+    if register := getattr(linecache, "_register_code", None):
+        register(
+            code if hasattr(linecache, "_interactive_cache") else "<string>", source, "<string>"
+        )
+    return code
+
+
 def _without_our_frames(frames: types.TracebackType | None) -> types.TracebackType | None:
     while frames and frames.tb_frame.f_globals.get("__name__") != "__main__":
         frames = frames.tb_next
@@ -75,7 +91,7 @@ def _execute(options: argparse.Namespace, main: types.ModuleType) -> None:
     if options.script:
         code, folder = _load(options.script, main)
     elif options.code is not None:
-        code, folder = compile(options.code, "<string>", "exec", dont_inherit=True), ""
+        code, folder = _compile_command(options.code), ""
     else:
         code, folder = None, os.getcwd()
     if not sys.flags.safe_path:

@@ -1,6 +1,7 @@
 """What the doors must know of the libraries that they stand in for."""
 
 import ctypes
+import os
 import sys
 from types import ModuleType
 
@@ -14,7 +15,10 @@ NUMPY_CORE = np._core._multiarray_umath  # type: ignore[attr-defined]
 
 
 def is_on_accelerate(module: ModuleType | None) -> bool:
-    """A library's handle also finds what it imports, and only Apple's BLAS has this function."""
+    # The tests stand in for a Mac with this variable, and on a Mac for any other platform.
+    if pretended := os.environ.get("_PYSME_ORIGINAL_BLAS"):
+        return pretended == "accelerate"
+    # A library's handle also finds what it imports, and only Apple's BLAS has this function.
     return module is not None and hasattr(ctypes.CDLL(module.__file__), "SetBLASParamErrorProc")
 
 

@@ -1,7 +1,7 @@
 """``qr``, in NumPy's modes."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,16 @@ class QRResult(NamedTuple):
     R: Array
 
 
+@overload
+def qr(
+    a: ArrayLike, mode: Literal["reduced", "complete"] = ..., *, threads: int | None = None
+) -> QRResult: ...
+@overload
+def qr(a: ArrayLike, mode: Literal["r"], *, threads: int | None = None) -> Array: ...
+@overload
+def qr(
+    a: ArrayLike, mode: Literal["raw"], *, threads: int | None = None
+) -> tuple[Array, Array]: ...
 def qr(a: ArrayLike, mode: str = "reduced", *, threads: int | None = None) -> Any:
     """``a = Q R``, with orthonormal columns in Q and an upper triangular R.
 

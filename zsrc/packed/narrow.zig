@@ -33,7 +33,7 @@ fn allocate(w: Weights, header_bytes: usize, factor_type: Type, has_zero_points:
     const factor_panel_bytes = if (is_quantised) @divCeil(w.k, w.group_size) * lanes * factor_type.bytes() else 0;
     const factor_bytes = panels * factor_panel_bytes;
     const memory: scratch.Kept = try .allocate(header_bytes + @as(usize, @intCast(panels * panel_bytes + (factor_bytes << @intFromBool(has_zero_points)))));
-    @memset(memory.bytes, 0);
+    memory.clear();
     const codes = @intFromPtr(memory.bytes.ptr) + header_bytes;
     const scales = matrix.offset(codes, panels * panel_bytes);
     const is_rounded = is_quantised and w.type.isHalf();
@@ -81,35 +81,42 @@ fn fromFloats(call: *Call, w: Weights, header_bytes: usize, factor_type: Type) E
     defer if (!is_kept) made.memory.free();
     const room: scratch.Kept = try .allocate(@as(usize, @intCast(w.k + 1)) * @sizeOf(quantise.Row));
     defer room.free();
-    const rows = @as([*]quantise.Row, @ptrCast(room.bytes.ptr))[0..@intCast(w.k)];
-    const panel: Matrix = .dense(@intFromPtr(rows.ptr), .f32, w.k, lanes);
+    const rows: quantise.Rows = .{ .call = call, .all = @as([*]quantise.Row, @ptrCast(room.bytes.ptr))[0..@intCast(w.k)] };
 
     var columns_left: Range = .{ .end = w.n };
     while (columns_left.take(lanes)) |columns| {
-        if (columns.len() < lanes) @memset(rows, @splat(0));
-        copier.copy(w.k, columns.len(), w.b.at(0, columns.start), panel);
-        if (w.storage.float()) |stored| {
-            if (quantise.overflows(rows, stored)) return error.BadValue;
-            const to: Matrix = .dense(made.weights.address(0, columns.start), stored, w.k, lanes);
-            kernel.descriptor.layer.?(&.{ .rows = w.k, .columns = lanes, .sums = panel.data, .sums_stride = panel.row_stride, .to = .of(to), .to_type = stored });
-        } else if (!try quantisePanel(&made.weights, rows, columns.start)) return null;
+        var rest, var first: i64 = .{ rows, 0 };
+        while (try rest.take()) |batch| : (first += quantise.batch_rows) {
+            const count: i64 = @intCast(batch.len);
+            const part: Matrix = .dense(@intFromPtr(batch.ptr), .f32, count, lanes);
+            if (columns.len() < lanes) @memset(batch, @splat(0));
+            copier.copy(count, columns.len(), w.b.at(first, columns.start), part);
+            const stored = w.storage.float() orelse if (quantise.areFinite(batch)) continue else return error.BadValue;
+            if (quantise.overflows(batch, stored)) return error.BadValue;
+            const to: Matrix = .dense(made.weights.address(first, columns.start), stored, count, lanes);
+            kernel.descriptor.layer.?(&.{ .rows = count, .columns = lanes, .sums = part.data, .sums_stride = part.row_stride, .to = .of(to), .to_type = stored });
+        }
+        if (w.storage.float() == null and !try quantisePanel(&made.weights, rows, columns.start)) return null;
         try call.poll(0);
     }
     is_kept = true;
     return made;
 }
 
-fn quantisePanel(w: *const Narrow, rows: []const quantise.Row, column: i64) Error!bool {
+fn quantisePanel(w: *const Narrow, rows: quantise.Rows, column: i64) Error!bool {
     const grid: quantise.Grid = .{ .half = matrix.real(w.storage.half()), .has_f16_scales = w.factor_type == .f16, .largest = quantise.largest(w.value_type) };
-    if (!quantise.areFinite(rows)) return error.BadValue;
-    if (!grid.holdsScalesFor(rows)) return false;
+    if (!try grid.holdsScalesFor(rows)) return false;
     const scales = factorPanel(w, w.scales, column);
-    var rows_left: Range = .{ .end = @intCast(rows.len) };
+    var rows_left: Range = .{ .end = @intCast(rows.all.len) };
     while (rows_left.take(w.group_size)) |group| {
-        const members = rows[@intCast(group.start)..@intCast(group.end)];
-        const scale = grid.bestScale(members);
+        var members: quantise.Rows = .{ .call = rows.call, .all = rows.all[@intCast(group.start)..@intCast(group.end)] };
+        const scale = try grid.bestScale(members);
         for (@as([lanes]f32, scale), 0..) |value, j| put(scales, @divExact(group.start, w.group_size), @intCast(j), value);
-        for (members, 0..) |row, i| putCodes(w, group.start + @as(i64, @intCast(i)), column, grid.codes(row, scale));
+        var place = group.start;
+        while (try members.take()) |batch| for (batch) |row| {
+            putCodes(w, place, column, grid.codes(row, scale));
+            place += 1;
+        };
     }
     return true;
 }
@@ -185,6 +192,7 @@ fn fromCodes(call: *Call, w: Weights, header_bytes: usize) Error!Made {
     var columns_left: Range = .{ .end = w.n };
     while (columns_left.take(lanes)) |columns| {
         for (0..@intCast(w.k)) |row| {
+            try call.pollBefore(0, quantise.row_macs);
             var codes: [lanes]u8 = @splat(0);
             for (codes[0..@intCast(columns.len())], 0..) |*code, j| {
                 code.* = @as(*const u8, @ptrFromInt(w.b.at(@intCast(row), columns.start + @as(i64, @intCast(j))).data)).* +% added;

@@ -1,14 +1,35 @@
 //! Chooses scales and codes, for the columns of one panel side by side.
 const std = @import("std");
+const Call = @import("../Call.zig");
 const Type = @import("../matrix.zig").Type;
 const lanes = @import("../kernel.zig").Narrow.lanes;
 
 pub const Row = @Vector(lanes, f32);
 pub const Codes = @Vector(lanes, u8);
 
+pub const Error = error{Cancelled};
+
+/// The rows of a panel or of a group. They are taken in batches, so that a long pass can be cancelled.
+pub const Rows = struct {
+    call: *Call,
+    all: []Row,
+
+    pub fn take(rest: *Rows) Error!?[]Row {
+        if (rest.all.len == 0) return null;
+        const batch = rest.all[0..@min(rest.all.len, batch_rows)];
+        rest.all = rest.all[batch.len..];
+        try rest.call.pollBefore(0, @intCast(batch.len * row_macs));
+        return batch;
+    }
+};
+pub const batch_rows = 4096;
+/// A pass over one row takes about as long as this many multiply-adds.
+pub const row_macs = 256;
+
 /// The largest weight of a group is put this far from the end of the codes. The first two are the
 /// choices of GGUF's Q4_0 and Q8_0, so the best is never worse than those.
 const end_distances = [_]f32{ 0, 1, 0.5, -0.5 };
+const gguf_choices = 2;
 /// A float16 scale below this has fewer than seven bits.
 const least_f16_scale = 0x1p-18;
 
@@ -38,9 +59,11 @@ fn larger(x: Row, y: Row) Row {
 }
 
 /// With its sign.
-fn extreme(rows: []const Row) Row {
-    var found = all(0);
-    for (rows) |row| found = larger(row, found);
+fn extreme(rows: Rows) Error!Row {
+    var found, var rest = .{ all(0), rows };
+    while (try rest.take()) |batch| for (batch) |row| {
+        found = larger(row, found);
+    };
     return found;
 }
 
@@ -60,14 +83,17 @@ pub const Grid = struct {
         return all(@floatCast(grid.half));
     }
 
-    pub fn holdsScalesFor(grid: Grid, rows: []const Row) bool {
-        const scale = @abs(extreme(rows)) / grid.end();
+    pub fn holdsScalesFor(grid: Grid, rows: Rows) Error!bool {
+        const scale = @abs(try extreme(rows)) / grid.end();
         const least = @select(f32, scale == all(0), all(1), scale);
         return !grid.has_f16_scales or (@reduce(.Min, least) >= least_f16_scale and @reduce(.Max, scale) <= largest(.f16) / 2);
     }
 
     fn asStored(grid: Grid, scale: Row) Row {
-        if (!grid.has_f16_scales) return scale;
+        return if (grid.has_f16_scales) asFloat16(scale) else scale;
+    }
+
+    fn asFloat16(scale: Row) Row {
         const power: Row = @bitCast(@as(@Vector(lanes, u32), @bitCast(scale)) & @as(@Vector(lanes, u32), @splat(0x7f80_0000)));
         return rounded(scale, larger(power * all(0x1p-10), all(0x1p-24)));
     }
@@ -95,16 +121,17 @@ pub const Grid = struct {
         refitted: Row,
     };
 
-    fn trial(grid: Grid, rows: []const Row, wanted: Row, peak: Row) Trial {
+    fn trial(grid: Grid, rows: Rows, wanted: Row, peak: Row) Error!Trial {
         const scale = grid.asStored(wanted);
         var loss, var cross, var norm = .{ all(0), all(0), all(0) };
-        for (rows) |row| {
+        var rest = rows;
+        while (try rest.take()) |batch| for (batch) |row| {
             const steps = inSteps(row, scale);
             const code = grid.nearest(steps);
             loss += (steps - code) * (steps - code);
             cross += steps * code;
             norm += code * code;
-        }
+        };
         const share = inSteps(scale, peak);
         const is_usable = (scale != all(0)) & (@abs(scale) <= all(grid.largest) / grid.end());
         return .{ .scale = scale, .loss = @select(f32, is_usable, loss * share * share, all(std.math.inf(f32))), .refitted = scale * inSteps(cross, norm) };
@@ -115,10 +142,16 @@ pub const Grid = struct {
         return .{ .scale = @select(f32, wins, other.scale, best.scale), .loss = @select(f32, wins, other.loss, best.loss), .refitted = @select(f32, wins, other.refitted, best.refitted) };
     }
 
-    pub fn bestScale(grid: Grid, rows: []const Row) Row {
-        const peak = extreme(rows);
-        var best = grid.trial(rows, peak / (all(end_distances[0]) - grid.end()), peak);
-        for (end_distances[1..]) |distance| best = better(best, grid.trial(rows, peak / (all(distance) - grid.end()), peak));
-        return better(best, grid.trial(rows, best.refitted, peak)).scale;
+    pub fn bestScale(grid: Grid, rows: Rows) Error!Row {
+        const peak = try extreme(rows);
+        var best: Trial = undefined;
+        for (end_distances, 0..) |distance, place| {
+            const scale = peak / (all(distance) - grid.end());
+            const tried = try grid.trial(rows, scale, peak);
+            best = if (place == 0) tried else better(best, tried);
+            // GGUF rounds its scales to float16, which by chance may suit a group better.
+            if (place < gguf_choices and !grid.has_f16_scales) best = better(best, try grid.trial(rows, asFloat16(scale), peak));
+        }
+        return better(best, try grid.trial(rows, best.refitted, peak)).scale;
     }
 };

@@ -57,6 +57,11 @@ pub const Kept = struct {
         return .{ .bytes = @as([*]align(header_bytes) u8, @ptrCast(@alignCast(address)))[0..count] };
     }
 
+    /// Of new memory. A mapping is zero already.
+    pub fn clear(kept: Kept) void {
+        if (kept.bytes.len < huge_page) @memset(kept.bytes, 0);
+    }
+
     pub fn free(kept: Kept) void {
         if (kept.bytes.len < huge_page) return std.c.free(kept.bytes.ptr);
         _ = std.c.munmap(@ptrCast(@alignCast(kept.bytes.ptr)), kept.bytes.len);
