@@ -208,5 +208,5 @@ def test_weights_that_sum_in_float16_are_refused():
 
 
 def test_a_wrong_dtype_names_the_argument():
-    with pytest.raises(TypeError, match="x is float64 .* convert x"):
+    with pytest.raises(TypeError, match=r"x is float64 .* convert x"):
         pysme.linear(np.ones(2), pysme.pack(np.eye(2, dtype="f")))

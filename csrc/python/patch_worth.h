@@ -72,7 +72,8 @@ inline bool takes_product(const pysme_product &p) {
                                std::max({p.m, p.n, p.k}) <= 32;
     if (needs_no_plan && p.batch == 1) return true;
     const double macs = double(p.batch) * double(p.m) * double(p.n) * double(p.k);
-    if (p.batch == 1 && is_complex(type) && std::min(p.m, p.n) > 1) return macs >= LEAST_COMPLEX_MACS;
+    if (p.batch == 1 && is_complex(type) && std::min(p.m, p.n) > 1)
+        return macs >= LEAST_COMPLEX_MACS;
     if (p.batch > 1 || std::min(p.m, p.n) > 1 || !is_blas(type)) return macs >= LEAST_MACS;
     const int64_t depth_stride = p.n == 1 ? p.a.column_stride : p.b.row_stride;
     const int64_t least_outputs =
@@ -97,7 +98,8 @@ inline bool takes_system(const _pysme_system &s, int64_t items) {
     if (platform.numpy_is_on_accelerate &&
         !beats_accelerate(s.a.type, items, s.rows, s.columns, s.step_count, ACCELERATE_FACTOR_SIDE))
         return false;
-    if (s.goal == PYSME_GOAL_QR) return s.rows * s.columns >= LEAST_QR_ELEMENTS && s.step_count >= LEAST_GUARDED_SIDE;
+    if (s.goal == PYSME_GOAL_QR)
+        return s.rows * s.columns >= LEAST_QR_ELEMENTS && s.step_count >= LEAST_GUARDED_SIDE;
     return (items >= LEAST_SYSTEMS && items * s.rows >= LEAST_SYSTEM_ROWS) ||
            double(s.rows) * s.columns * depth >= LEAST_ROUTINE_MACS;
 }
@@ -106,7 +108,9 @@ inline bool takes_routine(uint8_t type, int64_t m, int64_t n, int64_t k, bool is
                           bool factors) {
     if (pysme_get_reproducible()) return true;
     if (is_guarded && std::min(m, n) < LEAST_GUARDED_SIDE) return false;
-    if (double(m) * n * k < (is_complex(type) && !factors ? LEAST_COMPLEX_MACS : LEAST_ROUTINE_MACS)) return false;
+    if (double(m) * n * k <
+        (is_complex(type) && !factors ? LEAST_COMPLEX_MACS : LEAST_ROUTINE_MACS))
+        return false;
     const double side = factors ? ACCELERATE_FACTOR_SIDE : ACCELERATE_PRODUCT_SIDE;
     return !platform.scipy_is_on_accelerate || beats_accelerate(type, 1, m, n, k, side);
 }

@@ -148,7 +148,7 @@ pub fn solvesEachLaneApart(t: Trial) !void {
         .upper = false,
         .unit = false,
     });
-    if (bad < count) try std.testing.expectEqual([2]i64{ @intCast(bad + 1), @intCast(order) }, failure) else try std.testing.expectEqual(0, failure[1]);
+    if (bad < count) try std.testing.expectEqual([3]i64{ @intCast(bad + 1), @intCast(order), 0 }, failure) else try std.testing.expectEqual(0, failure[1]);
     for (0..count) |item| for (0..order) |i| {
         if (item != bad) try std.testing.expectEqual(if (i == 0) matrix.one else matrix.zero, get(x.item(@intCast(item)), i, 0));
     };
