@@ -10,7 +10,7 @@ import pysme
 
 
 def operands(rng, dtype):
-    shapes = {"a": (70, 260), "b": (260, 90), "s": (3, 70, 260), "t": (2, 260, 40), "v": (260,)}
+    shapes = {"a": (70, 260), "b": (260, 110), "s": (3, 70, 260), "t": (2, 260, 40), "v": (260,)}
     if dtype == "?":
         return {name: rng.random(shape) < 0.05 for name, shape in shapes.items()}
     return {name: whole_numbers(rng, shape, dtype) for name, shape in shapes.items()}
@@ -25,7 +25,7 @@ OF_MATRICES = [
         "np.dot(a, a.T)",
         "a[::-1, ::2].dot(b[::2])",
     ),
-    *("np.dot(a, b, np.ones((70, 90), a.dtype))", "a.dot(b, out=np.ones((70, 90), a.dtype))"),
+    *("np.dot(a, b, np.ones((70, 110), a.dtype))", "a.dot(b, out=np.ones((70, 110), a.dtype))"),
     *(
         "np.dot(s, t)",
         "np.dot(s, b)",
@@ -35,7 +35,7 @@ OF_MATRICES = [
     ),
     *(
         "np.tensordot(s, t, (2, 1))",
-        "np.linalg.multi_dot([a, b[:, :40], np.eye(40, dtype=a.dtype)])",
+        "np.linalg.multi_dot([a, b[:, :60], np.eye(60, dtype=a.dtype)])",
     ),
     "a.astype(a.dtype.newbyteorder()).dot(b)",
 ]
@@ -76,7 +76,7 @@ def test_other_operands_of_dot(rng, tmp_path):
             "a.dot(b, b)",
             "a.dot(b, out=np.ones((90, 70)).T)",
         ),
-        *("a.dot(b, out=np.ones((70, 90), 'f'))", "a.dot()", "a.dot(b, c=1)", "a.dot(b, b=b)"),
+        *("a.dot(b, out=np.ones((70, 110), 'f'))", "a.dot()", "a.dot(b, c=1)", "a.dot(b, b=b)"),
         *(
             "np.asmatrix(a).dot(b)",
             "a.astype('g').dot(b)",

@@ -12,11 +12,11 @@ import pysme
 
 @pytest.mark.parametrize("dtype", "fdFD")
 def test_each_routine_is_taken_and_agrees(rng, dtype):
-    a, b = normal(rng, (70, 70), dtype) / 20, normal(rng, (70, 45), dtype)
+    a, b = normal(rng, (130, 130), dtype) / 30, normal(rng, (130, 70), dtype)
     names = {
-        "a": a + np.eye(70, dtype=dtype),
+        "a": a + np.eye(130, dtype=dtype),
         "b": b,
-        "p": definite(a) + np.eye(70, dtype=dtype),
+        "p": definite(a) + np.eye(130, dtype=dtype),
         "la": scipy.linalg,
     }
     families = ["gemm", "symm", "syrk", "syr2k", "trmm", "trsm"] + ["hemm", "herk", "her2k"] * (
@@ -53,7 +53,7 @@ def test_each_routine_is_taken_and_agrees(rng, dtype):
         "np.array(trtrs(a, b)[1])",
         "np.array(potrf(p)[1])",
         "la.inv(a * 0)",
-        "np.array(getri(a, np.arange(70))[1])",
+        "np.array(getri(a, np.arange(130))[1])",
     ):
         assert_as_unpatched(expression, names, taken=None)
     assert not is_taken(lambda: names["gemm"](1, a, a))

@@ -56,6 +56,8 @@ def test_matmul_n_bits_is_taken_exactly(recipes, rng, zero_points, k, block_size
     }
     if zero_points == "floats":
         constants["zero_points"] = rng.integers(0, 60, (N, blocks)).astype(np.float32) / 4
+        # ONNX Runtime's order of operations depends on the CPU. With short scales none rounds.
+        constants["scales"] = constants["scales"].astype(np.float16).astype(np.float32)
     elif zero_points:
         constants["zero_points"] = rng.integers(0, 256, (N, -(-blocks // 2)), np.uint8)
     sizes = {"K": k, "N": N, "bits": 4, "block_size": block_size}

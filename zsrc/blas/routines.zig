@@ -136,8 +136,8 @@ pub fn product(family: Family, x: *const Arguments) api.Product {
         },
         .trmm, .trsm => {
             p.a.structure = if (x.unit.?) .unit_triangular else .triangular;
+            if (right) p.m, p.n, p.a, p.b = .{ x.n, x.m, p.a.transposed(), p.b.transposed() };
             p.c = p.b;
-            if (right) p = .{ .m = x.n, .n = x.m, .k = 0, .a = p.a.transposed(), .b = p.b.transposed(), .c = p.b.transposed(), .alpha = x.alpha };
             p.k = p.m;
         },
     }
