@@ -17,7 +17,7 @@ OLDEST = ("numpy==2.0.*", "scipy==1.13.*", "scikit-learn==1.5.*", "ml_dtypes==0.
 VERSIONS = {
     "newest": ((), ("numpy", "scipy", "scikit-learn", "ml_dtypes")),
     "oldest": (("python=3.11",), (*OLDEST, "threadpoolctl==3.3.0")),
-    "mkl": (("numpy", "scipy", "scikit-learn", "libblas=*=*mkl"), ("ml_dtypes",)),
+    "mkl": (("numpy", "scipy", "scipy-tests", "scikit-learn", "libblas=*=*mkl"), ("ml_dtypes",)),
 }
 
 

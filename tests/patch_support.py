@@ -7,9 +7,6 @@ import numpy as np
 import pysme
 from pysme import _core
 
-#: NumPy ignores the floating-point flags that Accelerate leaves.
-BLAS_REPORTS = getattr(np._core._multiarray_umath, "_blas_supports_fpe", lambda _: True)(None)
-
 
 def outcome(work):
     with warnings.catch_warnings(record=True) as said:

@@ -236,8 +236,11 @@ def scipys_cases():
         )
         # That one demands that a C-ordered array be copied despite overwrite_b.
         for name in sorted(set(names) - {"test_b_overwrites"}):
-            (mark,) = getattr(owner, name).pytestmark
-            for index, values in enumerate(mark.args[1]):
+            # Older releases loop over the types within each test.
+            marks = getattr(getattr(owner, name), "pytestmark", [])
+            if not marks:
+                continue
+            for index, values in enumerate(marks[0].args[1]):
                 values = getattr(
                     values, "values", values if isinstance(values, tuple) else (values,)
                 )

@@ -172,11 +172,10 @@ def test_a_long_sum_does_not_saturate(backend, shapes):
 @pytest.mark.parametrize("form", ["stack", "packed", "wide", "by rows", "by dots"])
 def test_a_large_sum_still_takes_in_small_terms(backend, dtype, form):
     """A chain that has reached 2^24 loses every further 1. Only its first block may."""
-    m, n, k = {"wide": (17, 300, 2000), "by rows": (1, 17, 2000), "by dots": (1, 17, 2000)}.get(
-        form, (17, 17, 2000)
-    )
-    # Packed 16-bit weights use the reproducible sum, whose first block is a whole run.
-    k, block = (9000, 4096) if form == "packed" and dtype != np.float32 else (k, 32)
+    m, n = {"wide": (17, 300), "by rows": (1, 17), "by dots": (1, 17)}.get(form, (17, 17))
+    # A matrix unit takes a k of up to one run as one chain. Packed 16-bit weights use the
+    # reproducible sum, whose first block is always a whole run.
+    k, block = 5000, 4096 if form == "packed" and dtype != np.float32 else 32
     batch = () if form in ("packed", "wide") else (2,)
     a, b = np.ones((*batch, m, k), dtype), np.ones((*batch, k, n), dtype)
     b = np.ones((*batch, n, k), dtype).swapaxes(-1, -2) if form == "by dots" else b

@@ -1,5 +1,7 @@
 """NumPy's and SciPy's own tests, with pysme.linalg in place of their functions."""
 
+import importlib.util
+
 import pytest
 from support import run_python
 
@@ -18,7 +20,9 @@ THEIR_TESTS = {
         "(cho_ or ChoFactor or TestLUFactor or TestLUSolve or lu_factor or lu_solve or triangular)"
         " and not banded and not TestInv and not assume_a"
         # These compare the rounding error of an element that is truly zero with that of OpenBLAS.
-        " and not hrectangular",
+        " and not hrectangular"
+        # These want the very bits of SciPy's `cholesky`, or the words of its own messages.
+        " and not (ChoFactor and (test_random or invalid_shape or non_posdef))",
         100,
     ),
 }
@@ -29,7 +33,10 @@ def test_their_own_tests_pass_on_ours(tmp_path, module):
     names, files, selection, least = THEIR_TESTS[module]
     (tmp_path / "pytest.ini").touch()
     options = ["-q", "-c", f"{tmp_path}/pytest.ini", "-p", "no:cacheprovider", "-k", selection]
-    options += ["--pyargs", *(f"{module}.tests.{x}" for x in files)]
+    files = [f"{module}.tests.{x}" for x in files]
+    if not all(map(importlib.util.find_spec, files)):
+        pytest.skip("this release predates some of those tests")
+    options += ["--pyargs", *files]
     done = run_python(f"""
         import pytest, pysme, {module}
         for name in {names.split()}:

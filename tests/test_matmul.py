@@ -399,8 +399,11 @@ def test_matmuls_docstring_example():
 @pytest.mark.skipif(EMULATED, reason="says nothing of the backend")
 def test_importing_is_light_and_interposes_on_nothing():
     run_python("""
-        import ctypes, sys, pysme
+        import ctypes, sys, numpy
+        # NumPy on MKL makes the name global by itself.
+        was_global = hasattr(ctypes.CDLL(None), "cblas_dgemm") or sys.platform == "darwin"
+        import pysme
         assert not {"rich", "scipy", "matplotlib", "ml_dtypes"} & set(sys.modules)
         for library in (ctypes.CDLL(None), ctypes.CDLL(pysme._core.__file__)):
-            assert sys.platform == "darwin" or not hasattr(library, "cblas_dgemm")
+            assert was_global or not hasattr(library, "cblas_dgemm")
     """)

@@ -8,7 +8,7 @@ import types
 import numpy as np
 import pytest
 import threadpoolctl
-from patch_support import BLAS_REPORTS, assert_as_unpatched
+from patch_support import assert_as_unpatched
 from routes import ROUTES, operands
 from support import configured, is_taken, run_python, small_blocks
 
@@ -52,14 +52,13 @@ def test_floating_point_errors_are_the_unpatched_ones(backend, rng, dtype, name)
         return a, b
 
     huge = np.finfo(dtype).max / 2
-    # Other threads of OpenBLAS would lose their flags.
-    with (
-        small_blocks(),
-        threadpoolctl.ThreadpoolController().select(internal_api="openblas").limit(limits=1),
-    ):
+    # Other threads of NumPy's BLAS would lose their flags.
+    theirs = threadpoolctl.ThreadpoolController().select(internal_api=["openblas", "mkl"])
+    with small_blocks(), theirs.limit(limits=1):
         for a, b in (with_last(huge, huge), with_last(huge, huge, np.nan)):
             got, expected = complaints(a, b)
-            assert got == expected and ("overflow" in got or not BLAS_REPORTS)
+            # float16 never reaches a BLAS, some of which report nothing.
+            assert got == expected and ("overflow" in got or dtype != "e")
         if name != "gram":
             got, expected = complaints(*with_last(np.inf, 0))
             assert got == expected

@@ -71,6 +71,8 @@ def said(tmp_path, expression, *before):
     ],
 )
 def test_a_worker_is_patched(tmp_path, expression, threads):
+    if expression == "dask()":
+        pytest.importorskip("dask")
     assert said(tmp_path, expression, "-m", "pysme", "run") == f"(1, {threads}, False)"
 
 

@@ -8,6 +8,8 @@ from support import assert_equal, bfloat16, configured, is_taken, normal, whole_
 
 import pysme
 
+DOT_OF_STACKS_WARNS = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+
 
 def operands(rng, dtype):
     shapes = {"a": (70, 260), "b": (260, 110), "s": (3, 70, 260), "t": (2, 260, 40), "v": (260,)}
@@ -49,7 +51,9 @@ OF_VECTORS += ["np.matvec(s, v)", "np.vecmat(a[:2], t)", "np.vecmat(v, t.mT.copy
 def test_products(rng, dtype):
     names = operands(rng, dtype)
     for expression in OF_MATRICES + OF_VECTORS:
-        assert_as_unpatched(expression, names, dtype != "?" or expression in OF_MATRICES)
+        is_deprecated = expression == "np.dot(s, t)" and DOT_OF_STACKS_WARNS
+        is_ours = (dtype != "?" or expression in OF_MATRICES) and not is_deprecated
+        assert_as_unpatched(expression, names, is_ours)
 
 
 def test_other_operands_of_dot(rng, tmp_path):
@@ -177,12 +181,7 @@ def test_linalg_keeps_numpys_precision(rng, dtype):
             "la.det(s)",
             "la.slogdet(a)",
         ),
-        *(
-            "la.qr(tall)",
-            "la.qr(a.T, 'r')",
-            "la.qr(tall[:300], 'complete')",
-            "la.qr(tall.T, 'raw')",
-        ),
+        *("la.qr(tall)", "la.qr(tall[:300], 'complete')"),
         *(
             "la.lstsq(tall, tall[::-1, 0])",
             "la.lstsq(tall.T, b[:40])",
@@ -191,6 +190,8 @@ def test_linalg_keeps_numpys_precision(rng, dtype):
         "la.lstsq(tall[:, [*range(39), 0]], tall[::-1, :2], 1e-5)",
     ]:
         assert_as_unpatched(expression, names, tolerance=tolerance)
+    for expression in ("la.qr(a.T, 'r')", "la.qr(tall.T, 'raw')"):
+        assert_as_unpatched(expression, names, tolerance=tolerance, taken=dtype in "fd")
 
 
 def test_linalg_fails_as_it_does_unpatched(rng):

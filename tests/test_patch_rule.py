@@ -96,6 +96,8 @@ def test_each_request_for_memory_may_fail(rng, mode, threads, refusals):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 @pytest.mark.parametrize("expression", ["sl.inv(a)", "sl.solve(p, b)", "sl.expm(a)", "la.inv(a)"])
 def test_patched_and_unpatched_agree_in_any_room(expression):
+    if expression == "la.inv(a)" and np.__version__.startswith("2.0."):
+        pytest.skip("short of memory, this NumPy itself returns an unwritten result")
     run_python(
         f"""
         import resource, sys
@@ -163,7 +165,8 @@ def test_reproducible_values_never_come_from_the_original():
         sys.path.append({str(ROOT / "tests")!r})
         import differential, numpy as np, pysme
         pysme.patch_numpy()
-        for expression in differential.EXPRESSIONS:
+        # pysme has no expm, and that of some SciPys calls level 2 of their BLAS.
+        for expression in (x for x in differential.EXPRESSIONS if "expm" not in x):
             for dtype, flaw in [("d", "none"), ("F", "none"), ("d", "nan"), ("d", "zero")]:
                 case = differential.Case(expression, dtype, flaw, 67, "default", 1)
                 arrays = differential.outcome(case, differential.operands(case)).arrays or []
@@ -177,4 +180,5 @@ def test_reproducible_values_never_come_from_the_original():
         run_python(program, PYSME_REPRODUCIBLE="1", OPENBLAS_CORETYPE=core).stdout.splitlines()
         for core in cores
     )
-    assert len(first) >= 4 * len(EXPRESSIONS) and not set(first) - set(second)
+    assert len(first) == 4 * sum("expm" not in x for x in EXPRESSIONS)
+    assert not set(first) - set(second)

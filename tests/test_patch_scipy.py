@@ -27,6 +27,7 @@ def test_each_routine_is_taken_and_agrees(rng, dtype):
         x: scipy.linalg.get_lapack_funcs(x, (a,))
         for x in ("gesv", "posv", "trtrs", "getri", "potrf")
     }
+    tolerance = 2000 * np.finfo(dtype).eps
     level3 = [
         f"{x}(2, {'b' if x.endswith('rk') else 'b, b' if x.endswith('2k') else 'a, b'})"
         for x in families
@@ -43,11 +44,11 @@ def test_each_routine_is_taken_and_agrees(rng, dtype):
             "la.solve_triangular(a, b, 'C', True)",
             "la.qr(b)",
             "la.qr(b, mode='economic')",
-            "la.qr(b.T)",
         ),
         *("gesv(a, b)[:3]", "posv(p, b)[:2]", "getri(*la.lu_factor(a[::-1]))[0]", "la.expm(a)"),
     ]:
-        assert_as_unpatched(expression, names, tolerance=2000 * np.finfo(dtype).eps)
+        assert_as_unpatched(expression, names, tolerance=tolerance)
+    assert_as_unpatched("la.qr(b.T)", names, tolerance=tolerance, taken=dtype in "fd")
     names["a"][[9, 20], [9, 20]] = names["p"][30, 30] = 0
     for expression in (
         "np.array(trtrs(a, b)[1])",

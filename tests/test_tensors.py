@@ -28,10 +28,11 @@ class Tampered:
         if options and not self.versioned:
             raise TypeError("this exporter predates max_version")
         capsule = self.values.__dlpack__(**options)
-        tensor = 32 * self.versioned + ctypes.PYFUNCTYPE(
+        is_versioned = "versioned" in repr(capsule)
+        tensor = 32 * is_versioned + ctypes.PYFUNCTYPE(
             ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
         )(("PyCapsule_GetPointer", ctypes.pythonapi))(
-            capsule, b"dltensor_versioned" if self.versioned else b"dltensor"
+            capsule, b"dltensor_versioned" if is_versioned else b"dltensor"
         )
         ctypes.c_int32.from_address(tensor + 8).value = self.device
         if self.type_code is not None:
@@ -67,6 +68,9 @@ def torch_negated(values):
     return torch.from_numpy(-1j * values).conj().imag
 
 
+writable = pytest.mark.skipif(
+    not np.from_dlpack(np.ones(1)).flags.writeable, reason="this NumPy only reads through DLPack"
+)
 A, EYE = np.float32([[1, 2], [3, 4]]), np.eye(2, dtype="f")
 READERS = {
     "left": lambda x: pysme.matmul(x, EYE),
@@ -109,7 +113,9 @@ def test_a_conjugated_tensor_is_read_so():
     assert pysme.matmul(z, EYE).tolist() == blas.cgemm(1, z, EYE).tolist() == (A * -1j).tolist()
 
 
-@pytest.mark.parametrize("wrap", [Tensor, lambda x: x, lambda x: (x,)])
+@pytest.mark.parametrize(
+    "wrap", [pytest.param(Tensor, marks=writable), lambda x: x, lambda x: (x,)]
+)
 @pytest.mark.parametrize("dtype", ["<f4", ">f4"])
 def test_a_float32_out_keeps_a_residual_from_passing_through_16_bits(wrap, dtype):
     memory = np.array([[1000.25, 1e5]], "f" if wrap is Tensor else dtype)
@@ -122,6 +128,7 @@ def test_words_stay_words():
     assert pysme.matmul(Tensor(np.uint16([[2, 3]])), np.uint16([4, 5])).tolist() == [23]
 
 
+@writable
 @pytest.mark.parametrize("write", WRITERS)
 def test_a_tensor_is_written_in_place(write):
     memory = A.copy() if write == "overwrite_b" else np.zeros((2, 2), "f")

@@ -127,6 +127,9 @@ const Attempt = struct {
     }
 
     fn keep(attempt: *const Attempt, backups: *[2]Backup) Verdict {
+        const first = attempt.systems[0];
+        // Libraries differ on the last element of R's diagonal here: LAPACK makes it real, and MKL does not.
+        if (first.goal == .qr and !first.is_factored and first.a.type.isComplex() and first.rows <= first.columns) return .doubtful;
         var elements: i64 = 0;
         for (attempt.systems, backups[0..attempt.systems.len]) |*system, *backup| if (overwritten(system)) |block| {
             elements +|= block.elements() +| if (system.is_factored) 0 else system.rows * @min(system.columns + 1, panel_columns);
