@@ -26,7 +26,7 @@ run: .venv/built
 
 BACKENDS ?= portable
 TYPES ?= f32
-QUICK_TESTS = $(PYTEST) -m "not host and not slow" $(or $(ARGS),tests/test_properties.py tests/test_routes.py)
+QUICK_TESTS = $(PYTEST) -m "not host and not slow" $(or $(ARGS),tests/driver/test_properties.py tests/driver/test_routes.py)
 QUICK_FLAGS = -Dbackends=$(BACKENDS) -Dtypes=$(TYPES)
 
 # An Arm backend runs under emulation, unless the host has it.
@@ -48,6 +48,7 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(ZIG) fmt --check $(ZIG_SOURCES)
+	@echo 'No Zig line may pass 120 columns:' && ! grep -rnE '^.{121}' --include='*.zig' $(ZIG_SOURCES)
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 
 programs: .venv/built
@@ -66,9 +67,10 @@ test-slow: .venv/built .venv/ready
 	$(BIN)/python $(PYTEST) -m slow
 
 # The tests of the patch and of the API, on other versions of Python, NumPy, SciPy and BLAS.
-API_TESTS := patch* run matmul types mixed stacks tensors packed narrow linear blas linalg* least_squares
+API_TESTS := patch/test_patch*.py patch/test_run.py linalg \
+	$(patsubst %,api/test_%.py,matmul types mixed stacks tensors blas) $(patsubst %,weights/test_%.py,packed narrow linear)
 test-newest test-oldest test-mkl: test-%: .venv/built
-	$(BIN)/python scripts/versions.py $* $(PYTEST) -m "not slow" --cases 100 $(API_TESTS:%=tests/test_%.py)
+	$(BIN)/python scripts/versions.py $* $(PYTEST) -m "not slow" --cases 100 $(API_TESTS:%=tests/%)
 
 test-safe: .venv/built .venv/ready
 	scripts/with-build safe "test --release=safe" $(PYTEST) -m "not host"

@@ -25,9 +25,23 @@ const c_flags = [_][]const u8{ "-std=c23", "-Wall", "-Wextra", "-Werror", "-ffp-
 // Streaming code may not call memcpy or memset, and must keep its control flow readable by the audit.
 // A prologue must also come first: moved further down, its calls of the SME support routines
 // overwrite registers that are in use.
-const streaming_flags = [_][]const u8{ "-fno-builtin", "-fno-jump-tables", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-mllvm", "-enable-shrink-wrap=false" };
-// With a check on each access, a copy of the tile loop for every shape takes minutes to compile.
-const checked_flags = [_][]const u8{ "-DUNSPECIALISED", "-mllvm", "-pragma-unroll-threshold=0", "-Wno-pass-failed" };
+const streaming_flags = [_][]const u8{
+    "-fno-builtin",
+    "-fno-jump-tables",
+    "-fno-vectorize",
+    "-fno-slp-vectorize",
+    "-fno-unroll-loops",
+    "-mllvm",
+    "-enable-shrink-wrap=false",
+};
+// One copy of each loop for all its shapes. That is for the portable backend, which no common CPU needs, and for
+// the build with a check on each access, which would otherwise take minutes to compile.
+const unspecialised_flags = [_][]const u8{
+    "-DUNSPECIALISED",
+    "-mllvm",
+    "-pragma-unroll-threshold=0",
+    "-Wno-pass-failed",
+};
 
 const Config = struct {
     b: *Build,
@@ -60,11 +74,17 @@ const Config = struct {
     }
 
     fn object(config: Config, name: []const u8, source: []const u8, features: []const []const u8) *Build.Step.Compile {
+        const is_unspecialised = config.optimize == .safe or std.mem.startsWith(u8, name, "portable");
         const streams = features.len > 0 and std.mem.eql(u8, features[0], "sme2");
         const root = config.module(null, features);
         root.addCSourceFile(.{
             .file = config.b.path(source),
-            .flags = if (streams) &(c_flags ++ streaming_flags) else if (config.optimize == .safe) &(c_flags ++ checked_flags) else &c_flags,
+            .flags = if (streams)
+                &(c_flags ++ streaming_flags)
+            else if (is_unspecialised)
+                &(c_flags ++ unspecialised_flags)
+            else
+                &c_flags,
         });
         return config.b.addObject(.{ .name = name, .root_module = root });
     }
@@ -73,7 +93,8 @@ const Config = struct {
         const b = config.b;
         const prefix = if (row.extension) |e| b.fmt("{t}_{s}", .{ row.backend, e.name }) else @tagName(row.backend);
         const more: []const []const u8 = if (row.extension) |e| &.{e.compiler_feature} else &.{};
-        const features = std.mem.concat(b.allocator, []const u8, &.{ row.backend.compilerFeatures(), more }) catch @panic("OOM");
+        const features = std.mem.concat(b.allocator, []const u8, &.{ row.backend.compilerFeatures(), more }) catch
+            @panic("OOM");
         const source = if (row.backend == .sme2) "csrc/kernels/sme2/kernel.c" else "csrc/kernels/simd/kernel.c";
         const result = config.object(b.fmt("{s}_{t}", .{ prefix, variant }), source, features);
         const lender = for (row.variants) |other| (if (other == variant.lender()) break other) else null;
@@ -102,7 +123,10 @@ const Config = struct {
                 if (!config.selection.hasBackend(row.backend) or !config.selection.hasVariant(variant)) continue;
                 const compiled = config.kernel(row, variant);
                 result.addObject(compiled);
-                objects.dependOn(&b.addInstallFile(compiled.getEmittedBin(), b.fmt("objects/{s}.o", .{compiled.name})).step);
+                objects.dependOn(&b.addInstallFile(
+                    compiled.getEmittedBin(),
+                    b.fmt("objects/{s}.o", .{compiled.name}),
+                ).step);
             }
         }
         if (arch == .aarch64) {
@@ -120,7 +144,11 @@ const Config = struct {
         result.addImport("pysme", core_module);
         for (rungs) |rung| {
             if (rung.arm_only and config.target.result.cpu.arch != .aarch64) continue;
-            const compiled = config.object(b.fmt("{s}_{s}", .{ rung.file, rung.type }), b.fmt("bench/ladder/{s}.c", .{rung.file}), rung.features);
+            const compiled = config.object(
+                b.fmt("{s}_{s}", .{ rung.file, rung.type }),
+                b.fmt("bench/ladder/{s}.c", .{rung.file}),
+                rung.features,
+            );
             compiled.root_module.addCMacro(b.fmt("TYPE_{s}", .{rung.type}), "1");
             compiled.root_module.addCMacro("SUFFIX", rung.type);
             result.addObject(compiled);
@@ -160,16 +188,22 @@ fn defaultTarget(host: std.Target) std.Target.Query {
 
 /// A list of an enum's names, with commas between them.
 fn listOption(b: *Build, comptime Names: type, name: []const u8, description: []const u8) []const u8 {
-    const list = std.ascii.allocLowerString(b.allocator, b.option([]const u8, name, description) orelse "") catch @panic("OOM");
+    const list = std.ascii.allocLowerString(b.allocator, b.option([]const u8, name, description) orelse "") catch
+        @panic("OOM");
     var words = std.mem.tokenizeScalar(u8, list, ',');
     while (words.next()) |word| {
-        if (std.meta.stringToEnum(Names, word) == null) std.process.fatal("-D{s}: zsrc/catalog.zig has no '{s}'", .{ name, word });
+        if (std.meta.stringToEnum(Names, word) == null) {
+            std.process.fatal("-D{s}: zsrc/catalog.zig has no '{s}'", .{ name, word });
+        }
     }
     return list;
 }
 
 fn hostProgram(b: *Build, name: []const u8, source: []const u8) *Build.Step.Compile {
-    return b.addExecutable(.{ .name = name, .root_module = b.createModule(.{ .root_source_file = b.path(source), .target = b.graph.host }) });
+    return b.addExecutable(.{
+        .name = name,
+        .root_module = b.createModule(.{ .root_source_file = b.path(source), .target = b.graph.host }),
+    });
 }
 
 /// Compiles only if the Zig structs and enums are laid out as the C headers' are.
@@ -177,7 +211,10 @@ fn layoutCheck(config: Config) *Build.Step {
     const b = config.b;
     const printer = hostProgram(b, "layout_check", "zsrc/layout_check.zig");
     const assertions = config.module(null, &.{});
-    assertions.addCSourceFile(.{ .file = b.addRunArtifact(printer).captureStdOut(.{ .basename = "layout.c" }), .flags = &c_flags });
+    assertions.addCSourceFile(.{
+        .file = b.addRunArtifact(printer).captureStdOut(.{ .basename = "layout.c" }),
+        .flags = &c_flags,
+    });
     const compiled = b.addObject(.{ .name = "layout", .root_module = assertions });
     _ = compiled.getEmittedBin();
     return &compiled.step;
@@ -220,7 +257,10 @@ pub fn build(b: *Build) void {
         caller.addCSourceFile(.{ .file = b.path("tests/native/sme_caller.c"), .flags = &(c_flags ++ streaming_flags) });
         caller.linkLibrary(library);
         caller.addRPathSpecial(if (config.target.result.os.tag == .macos) "@loader_path/../lib" else "$ORIGIN/../lib");
-        programs.dependOn(&b.addInstallArtifact(b.addExecutable(.{ .name = "sme_caller", .root_module = caller }), .{}).step);
+        programs.dependOn(&b.addInstallArtifact(
+            b.addExecutable(.{ .name = "sme_caller", .root_module = caller }),
+            .{},
+        ).step);
         programs.dependOn(&b.addInstallArtifact(tests, .{}).step);
         if (config.target.result.os.tag == .linux) {
             const witness = config.module(null, &.{"sme2"});
@@ -229,11 +269,15 @@ pub fn build(b: *Build) void {
         }
     }
 
-    const ladder = b.addExecutable(.{ .name = "ladder", .root_module = config.withRungs("bench/ladder/main.zig", core) });
+    const ladder = b.addExecutable(.{
+        .name = "ladder",
+        .root_module = config.withRungs("bench/ladder/main.zig", core),
+    });
     const run = b.addRunArtifact(ladder);
     run.addPassthruArgs();
     b.step("run", "Run the native benchmark").dependOn(&run.step);
     b.step("ladder", "Install the native benchmark").dependOn(&b.addInstallArtifact(ladder, .{}).step);
     const rung_library = config.sharedLibrary("rungs", config.withRungs("bench/ladder/library.zig", core));
-    b.step("rungs", "Install the rungs as a library, for the profiler").dependOn(&b.addInstallArtifact(rung_library, .{}).step);
+    const rungs_step = b.step("rungs", "Install the rungs as a library, for the profiler");
+    rungs_step.dependOn(&b.addInstallArtifact(rung_library, .{}).step);
 }

@@ -5,7 +5,9 @@ import platform
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy
 from pybind11.setup_helpers import Pybind11Extension, build_ext
@@ -23,16 +25,19 @@ if IS_MACOS:
     os.environ.setdefault("_PYTHON_HOST_PLATFORM", f"macosx-{release}-{platform.machine()}")
 
 
+def build_library(prefix: Path) -> None:
+    # Zig first compiles its own build runner: optimising that would take two minutes.
+    subprocess.run(
+        [sys.executable, "-m", "ziglang", "build", "library", "--prefix", prefix],
+        cwd=ROOT,
+        env={**os.environ, "ZIG_DEBUG_CMD": "1"},
+        check=True,
+    )
+
+
 class BuildWithZig(build_ext):
     def build_extension(self, extension: Pybind11Extension) -> None:
         prefix = Path(self.build_temp).resolve() / "zig"
-        # Zig first compiles its own build runner: optimising that would take two minutes.
-        subprocess.run(
-            [sys.executable, "-m", "ziglang", "build", "library", "--prefix", prefix],
-            cwd=ROOT,
-            env={**os.environ, "ZIG_DEBUG_CMD": "1"},
-            check=True,
-        )
         self.library = prefix / "lib" / LIBRARY
         extension.extra_objects = [str(self.library)]
         # Some Pythons would record their own install folder in every module that they build.
@@ -40,7 +45,19 @@ class BuildWithZig(build_ext):
         for name in ("linker_so", "linker_so_cxx"):
             command = getattr(self.compiler, name, [])
             setattr(self.compiler, name, [word for word in command if "-rpath" not in word])
-        super().build_extension(extension)
+        link = self.compiler.link_shared_object
+
+        # The module is compiled while Zig works, and only its linking must wait for the library.
+        with ThreadPoolExecutor() as pool:
+            library = pool.submit(build_library, prefix)
+
+            def link_when_ready(*arguments: Any, **keywords: Any) -> None:
+                library.result()
+                link(*arguments, **keywords)
+
+            self.compiler.link_shared_object = link_when_ready
+            super().build_extension(extension)
+            library.result()
         self.install_library(Path(self.get_ext_fullpath(extension.name)).parent)
 
     def copy_extensions_to_source(self) -> None:
@@ -56,7 +73,7 @@ class BuildWithZig(build_ext):
 core = Pybind11Extension(
     "pysme._core",
     ["csrc/python/module.cpp"],
-    depends=[str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("csrc/[ip]*/*.h"))],
+    depends=[str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("csrc/[ip]*/**/*.h"))],
     include_dirs=["csrc/include", numpy.get_include()],
     cxx_std=17,
     # Static destructors refer to __dso_handle, on which Apple's linker has failed beside Zig's.

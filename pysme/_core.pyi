@@ -7,6 +7,29 @@ from numpy.typing import NDArray
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 LEAST_BOOL_SIDE: int
+#: Each name stands at the place of its code.
+TYPE_NAMES: tuple[str, ...]
+STORAGES: tuple[str, ...]
+ACTIVATIONS: tuple[str | None, ...]
+DEFAULT_MODE: int
+REPRODUCIBLE_MODE: int
+STRASSEN_MODE: int
+FACTOR: int
+SOLVE: int
+SOLVE_TRANSPOSED: int
+INVERT: int
+DETERMINANT: int
+QR: int
+GENERAL: int
+HERMITIAN: int
+TRIANGULAR: int
+UNIT_TRIANGULAR: int
+UPPER: int
+CONJUGATE: int
+IS_FACTORED: int
+CLEARS: int
+SIDE_IS_VECTOR: int
+SEEKS_NOISE: int
 
 class Panels:
     @overload
@@ -68,6 +91,9 @@ def solve(*system: object) -> tuple[int, int] | None: ...
 def solve_if_plain(
     goal: int, flags: int, a: object, b: object, threads: int, /
 ) -> NDArray[Any] | None: ...
+def reflect(*system: object) -> None: ...
+def slab_records(type_code: int, rows: int, columns: int, count: int, /) -> int: ...
+def orthogonalise(rows: NDArray[Any], order: int, threads: int, /) -> bool: ...
 def is_finite(array: NDArray[Any], /) -> bool: ...
 def version() -> str: ...
 def environment_error() -> bytes: ...

@@ -5,15 +5,15 @@ from typing import Any, Literal, Unpack
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from pysme._core import TYPE_NAMES
 from pysme._keywords import NumpyKeywords
-from pysme._loops import TYPE_NAMES
 from pysme._machine import info
 from pysme._request import Prepacked, Request
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """How a product is computed. The names of routes and kernels may change between releases."""
+    """How a product is computed. The names in it may change between releases."""
 
     #: Where the arithmetic runs: a backend, or "numpy".
     backend: str
@@ -34,6 +34,12 @@ class Explanation:
     reproducible: bool = False
     #: Which of "a", "b" and "out" are first copied whole, for a cast, alignment or an overlap.
     copies: tuple[str, ...] = ()
+    #: The function of the kernel that multiplies.
+    entry: str | None = None
+    #: Where the blocks of a and of b come from, and how they reach the kernel.
+    sources: tuple[str, ...] = ()
+    #: What becomes of the sums.
+    sink: str | None = None
 
     def __str__(self) -> str:
         rows = {"backend": self.backend, "route": self.route}
@@ -42,6 +48,9 @@ class Explanation:
         else:
             rows |= {
                 "kernel": f"{self.kernel}, tile {self.tile[0]} x {self.tile[1]}",
+                "entry": self.entry or "none",
+                **dict(zip("ab", self.sources, strict=False)),
+                "sink": str(self.sink),
                 "sums in": str(self.accumulate),
                 "mode": "reproducible" if self.reproducible else "default",
                 "threads": str(self.threads),
@@ -51,6 +60,11 @@ class Explanation:
         if self.copies:
             rows["copies"] = f"all of {' and '.join(self.copies)}"
         return "\n".join(f"{name:<8} {value}" for name, value in rows.items())
+
+
+def _source(kind: str, is_staged: bool, state: str) -> str:
+    ways = {"in_place": "read in place", "to_pack": "packed", "packed": "packed already"}
+    return ", ".join([kind, *["staged"] * is_staged, ways[state]])
 
 
 def explain(
@@ -69,8 +83,8 @@ def explain(
     """Say how ``matmul`` would run with these arguments, without multiplying or writing to ``out``.
 
     >>> import numpy as np
-    >>> explain(np.ones((300, 300)), np.ones(300)).route
-    'gemv'
+    >>> explain(np.ones((300, 300)), np.ones(300)).entry
+    'gemv_by_dots'
     >>> print(explain(np.ones(1, object), [1]))
     backend  numpy
     route    numpy
@@ -89,7 +103,9 @@ def explain(
             reason="the result is empty",
             reproducible=request.reproducible,
         )
-    backend, kernel, route, workers, blocks, tile, scratch_bytes, sum_type = plan
+    backend, kernel, route, workers, blocks, tile, scratch_bytes, sum_type, entry, sources, sink = (
+        plan
+    )
     return Explanation(
         backend,
         route,
@@ -101,4 +117,7 @@ def explain(
         scratch_bytes,
         reproducible=request.reproducible,
         copies=request.copies(),
+        entry=entry or None,
+        sources=tuple(_source(*x) for x in sources if entry),
+        sink=sink,
     )

@@ -4,20 +4,14 @@ import functools
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
+
+from pysme._core import TYPE_NAMES
 
 DType: TypeAlias = np.dtype[Any]
 #: The dtypes in which a kernel takes a and b, and gives the result.
 Loop: TypeAlias = tuple[DType, DType, DType]
 
-#: In the order of ``pysme_type``.
-TYPE_NAMES = (
-    *("float32", "float64", "complex64", "complex128", "float16", "bfloat16"),
-    *("int8", "uint8", "int16", "int32", "int64", "bool"),
-)
-#: A real operand that is this thin, and this many times smaller than the complex one or the result,
-#: is sooner converted than those are taken apart.
-_SLIGHT_SIDE, _SLIGHT_RATIO = 64, 8
 _NUMBERS_WITH_KERNELS = frozenset(np.dtype(char).num for char in "?efdFDbBhHiIlLqQ")
 
 
@@ -78,29 +72,17 @@ def for_signature(
         return None
     if _takes_unconverted(a, b, result):
         return native(a), native(b), result
+    if result.kind == "c" and "c" in (a.kind, b.kind):
+        return keeping_real(a, b, result)
     widens = result.type in (np.float32, np.float64)
     a, b = (native(x) if widens and (_is_half(x) or is_byte(x)) else result for x in (a, b))
     return a, b, result
 
 
-def keeping_real(loop: Loop, a: NDArray[Any], b: NDArray[Any]) -> Loop:
-    """A real operand stays real beside a complex one, whose parts it then meets one by one."""
-    result, is_left_real = loop[2], a.dtype.kind != "c"
-    if (
-        result.kind != "c"
-        or is_left_real == (b.dtype.kind != "c")
-        or not a.size * b.size * a.ndim * b.ndim
-    ):
-        return loop
-    k = a.shape[-1]
-    real_lanes, complex_lanes = (x.size // k for x in ((a, b) if is_left_real else (b, a)))
-    # The parts of a row-major b are simply more columns. Any others must be taken apart.
-    are_columns = is_left_real and b.strides[-1] == b.itemsize
-    is_slight = min(k, real_lanes) < min(_SLIGHT_SIDE, complex_lanes // _SLIGHT_RATIO)
-    if is_slight and not are_columns:
-        return loop
+def keeping_real(a: DType, b: DType, result: DType) -> Loop:
+    """A real operand stays real beside a complex one. The library decides how they meet."""
     real = np.dtype(result.char.lower())
-    return (real, result, result) if is_left_real else (result, real, result)
+    return result if a.kind == "c" else real, result if b.kind == "c" else real, result
 
 
 def is_widened(loop: Loop) -> bool:

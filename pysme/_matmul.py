@@ -47,8 +47,8 @@ def _general(
     come from ``pack``. ``threads`` is a ceiling, and never changes the bits of the result.
     ``accumulate=np.float16`` lets a float16 product sum in float16 where that is faster.
     ``reproducible=True`` gives the same bits on every machine, in every layout and in every batch;
-    None follows ``set_reproducible``. ``algorithm="strassen"`` is faster from sides of about
-    2000 on, but rounds worse, and spreads an infinity or a NaN to other rows and columns.
+    None follows ``set_reproducible``. ``algorithm="strassen"`` makes a large complex product
+    from three real ones in place of four, which is faster but rounds worse.
 
     >>> import numpy as np
     >>> x = np.array([100, 100], np.int8)

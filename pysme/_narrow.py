@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pysme import _core, _loops
 from pysme._arrays import as_weights, converted
+from pysme._core import STORAGES, TYPE_NAMES
 
 #: In the order of ``pysme_storage``.
-STORAGES = ("float16", "bfloat16", "int8", "int4")
 Storage: TypeAlias = (
     Literal["float16", "bfloat16", "int8", "int4"] | type[np.generic] | np.dtype[Any]
 )
@@ -112,7 +112,7 @@ def _check_values(
 
 
 def _numbers(storage: str, dtype: _loops.DType) -> tuple[int, int]:
-    return STORAGES.index(storage), _loops.TYPE_NAMES.index(dtype.name)
+    return STORAGES.index(storage), TYPE_NAMES.index(dtype.name)
 
 
 def narrow(

@@ -56,16 +56,15 @@ def _left_of_packed(name: str, given: Any, dtype: _loops.DType) -> NDArray[Any]:
 
 
 def _mode(reproducible: bool, algorithm: str | None) -> int:
-    """As ``_pysme_mode`` numbers them."""
     if algorithm is None:
-        return int(reproducible)
+        return _core.REPRODUCIBLE_MODE if reproducible else _core.DEFAULT_MODE
     if not isinstance(algorithm, str) or algorithm.lower() != "strassen":
         raise ValueError(f"algorithm must be None or 'strassen', not {algorithm!r}")
     if reproducible:
         raise ValueError(
             "algorithm='strassen' cannot be reproducible: drop it, or pass reproducible=False"
         )
-    return 2
+    return _core.STRASSEN_MODE
 
 
 class Request:
@@ -173,9 +172,6 @@ class Request:
                 )
             # An equal dtype needs no conversion, and a stand-in must not get one.
             return loop[0], own, loop[2]
-        # Reproducible mode defines the terms of a complex product, zeros among them.
-        if loop is not None and not self.reproducible:
-            loop = _loops.keeping_real(loop, self._a, self._b)
         if loop is not None and self._b.ndim > 2 and _loops.is_widened(loop):
             items = (math.prod(x.shape[-2:]) for x in (self._a, self._b))
             return loop if max(items) >= _LEAST_WIDENED_ITEM else (loop[2],) * 3

@@ -28,7 +28,8 @@ HOST_IS_ARM = platform.machine() == "aarch64"
 
 def _sme(vector_bytes: int, hidden: str = "", **more: str) -> dict[str, str]:
     cpu = f"max,pauth-impdef=on,sme_fa64=off,sme-default-vector-length={vector_bytes}"
-    return {"QEMU_CPU": cpu, "_PYSME_HIDE": hidden, "_PYSME_CLUSTER_L2": str(16 << 20), **more}
+    chip = {"_PYSME_FAMILY": "apple", "_PYSME_CLUSTER_L2": str(16 << 20)}
+    return {"QEMU_CPU": cpu, "_PYSME_HIDE": hidden, **chip, **more}
 
 
 # QEMU's CPU has more features than Apple's, and the host may have fewer cores than they have units.
@@ -100,7 +101,7 @@ def build_module(compiler: Path, python: Path) -> None:
     import pybind11
 
     module = SITE / "pysme" / "_core.cpython-311-aarch64-linux-gnu.so"
-    if is_stale(module, ROOT.glob("csrc/[ip]*/*")):
+    if is_stale(module, ROOT.glob("csrc/[ip]*/**/*")):
         module.parent.mkdir(exist_ok=True)
         headers = ("csrc/include", pybind11.get_include(), python / "include/python3.11")
         includes = [f"-I{path}" for path in (*headers, SITE / "numpy/_core/include")]

@@ -24,7 +24,11 @@ pub fn main(init: std.process.Init) !void {
         at += command.cmdsize;
     }
     if (signature) |offset| hashPagesAgain(file, file[offset..]);
-    try std.Io.Dir.cwd().writeFile(init.io, .{ .sub_path = arguments[2], .data = file, .flags = .{ .permissions = .executable_file } });
+    try std.Io.Dir.cwd().writeFile(init.io, .{
+        .sub_path = arguments[2],
+        .data = file,
+        .flags = .{ .permissions = .executable_file },
+    });
 }
 
 fn read(comptime T: type, bytes: []const u8) T {
@@ -58,9 +62,12 @@ fn hashPagesAgain(file: []const u8, signature: []u8) void {
     const Sha256 = std.crypto.hash.sha2.Sha256;
     const blob = signature[@byteSwap(read(macho.BlobIndex, signature[@sizeOf(macho.SuperBlob)..]).offset)..];
     const directory = read(macho.CodeDirectory, blob);
-    std.debug.assert(@byteSwap(directory.magic) == macho.CSMAGIC_CODEDIRECTORY and directory.hashSize == Sha256.digest_length);
+    std.debug.assert(@byteSwap(directory.magic) == macho.CSMAGIC_CODEDIRECTORY and
+        directory.hashSize == Sha256.digest_length);
     const page_bytes = @as(usize, 1) << @intCast(directory.pageSize);
     var pages = std.mem.window(u8, file[0..@byteSwap(directory.codeLimit)], page_bytes, page_bytes);
     var hashes = blob[@byteSwap(directory.hashOffset)..];
-    while (pages.next()) |page| : (hashes = hashes[Sha256.digest_length..]) Sha256.hash(page, hashes[0..Sha256.digest_length], .{});
+    while (pages.next()) |page| : (hashes = hashes[Sha256.digest_length..]) {
+        Sha256.hash(page, hashes[0..Sha256.digest_length], .{});
+    }
 }

@@ -28,9 +28,10 @@ EXTENSIONS = {
 
 
 # These import packages that only the host has.
-collect_ignore = ["test_machine_code.py", "test_macos.py", "test_profiler.py", "test_dask.py"]
-collect_ignore += ["test_weight_formats.py", "test_patch_suites.py"]
-collect_ignore *= EMULATED
+collect_ignore = EMULATED * [
+    *("platforms/test_machine_code.py", "platforms/test_macos.py", "tools/test_profiler.py"),
+    *("patch/test_dask.py", "patch/test_patch_suites.py", "weights/test_weight_formats.py"),
+]
 
 
 def backends():

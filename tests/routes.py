@@ -12,6 +12,8 @@ GRAM_ROWS = max(135, 2 * pysme.info()["svl_bits"] // 8 + 7)
 
 class Case(NamedTuple):
     route: str
+    #: That of a core's kernel, and after a space the matrix unit's if it differs.
+    entry: str | None
     a: tuple
     b: tuple
     #: What is done to the operands once they are filled.
@@ -25,28 +27,34 @@ class Case(NamedTuple):
 
 
 ROUTES = {
-    "no product": Case("scale", (90, 0), (0, 140), is_cut=False),
-    "one call": Case("direct", (19, 21), (21, 31), is_cut=False),
-    "vector times matrix": Case("gemv", (1, 75), (75, 301)),
-    "vector times narrow matrix": Case("gemv", (1, 75), (75, 29), is_cut=False),
-    "matrix times vector": Case("gemv", (301, 75), (75, 1)),
-    "stepped vector product": Case("gemv", (1, 75), (75, 602), lambda a, b: (a, b[:, ::2])),
-    "long dot product": Case("gemv", (1, 2001), (2001, 1)),
-    "few rows": Case("thin", (5, 75), (75, 301)),
-    "few columns": Case("thin", (301, 75), (75, 5)),
-    "rows by dots": Case("thin", (3, 75), (301, 75), lambda a, b: (a, b.T)),
-    "short rows": Case("thin", (3001, 3), (3, 2), is_cut=None),
-    "outer products": Case("thin", (3, 21), (3, 301), lambda a, b: (a.T, b), is_cut=None),
-    "long k": Case("split_k", (17, 403), (403, 19)),
-    "gram": Case("syrk", (GRAM_ROWS, 37), (0, 0), lambda a, _: (a, a.T)),
-    "blocks": Case("packed", (83, 37), (37, 131)),
-    "bands of columns": Case("packed", (37, 83), (37, 301), lambda a, b: (a.T, b)),
-    "packed": Case("packed", (83, 37), (37, 131), lambda a, b: (a, pysme.pack(b))),
-    "stack": Case("stack", (7, 17, 37), (7, 37, 19)),
-    "swapped stack": Case(
-        "stack", (3, 9, 4, 37), (3, 4, 37, 9), lambda a, b: (a.swapaxes(1, 2), b)
+    "no product": Case("scale", None, (90, 0), (0, 140), is_cut=False),
+    "one call": Case("direct", "block", (19, 21), (21, 31), is_cut=False),
+    "vector times matrix": Case("blocked", "gemv_by_rows", (1, 75), (75, 301)),
+    "vector times slim matrix": Case("blocked", "gemv_by_rows", (1, 75), (75, 61), is_cut=False),
+    "matrix times vector": Case("blocked", "gemv_by_dots", (301, 75), (75, 1)),
+    "stepped vector product": Case(
+        "blocked", "gemv_by_rows", (1, 75), (75, 602), lambda a, b: (a, b[:, ::2])
     ),
-    "shared operand": Case("stack", (2, 35, 37), (40, 2, 37, 1)),
+    "long dot product": Case("split_k", "gemv_by_dots", (1, 2001), (2001, 1)),
+    "few rows": Case("blocked", "block", (5, 75), (75, 301)),
+    "few columns": Case("blocked", "block", (301, 75), (75, 15)),
+    "rows by dots": Case(
+        "blocked", "gemv_by_dots block", (2, 75), (301, 75), lambda a, b: (a, b.T)
+    ),
+    "short rows": Case("blocked", "tiny block", (3001, 3), (3, 2), is_cut=None),
+    "outer products": Case(
+        "blocked", "block", (3, 21), (3, 301), lambda a, b: (a.T, b), is_cut=None
+    ),
+    "long k": Case("split_k", "block", (17, 403), (403, 19)),
+    "gram": Case("blocked", "block", (GRAM_ROWS, 37), (0, 0), lambda a, _: (a, a.T)),
+    "blocks": Case("blocked", "block", (83, 37), (37, 131)),
+    "bands of columns": Case("blocked", "block", (37, 83), (37, 301), lambda a, b: (a.T, b)),
+    "packed": Case("blocked", "block", (83, 37), (37, 131), lambda a, b: (a, pysme.pack(b))),
+    "stack": Case("blocked", "block", (7, 17, 37), (7, 37, 19)),
+    "swapped stack": Case(
+        "blocked", "block", (3, 9, 4, 37), (3, 4, 37, 9), lambda a, b: (a.swapaxes(1, 2), b)
+    ),
+    "shared operand": Case("blocked", "block", (2, 35, 37), (40, 2, 37, 1)),
 }
 
 

@@ -56,28 +56,21 @@ def configured(**variables):
 
 
 #: Gives SME's units nearly all the work that they can take, whatever the estimate of its time.
-ON_THE_UNIT = {"unit_least_macs": 64, "unit_time_percent": 10**9}
+ON_THE_UNIT = {"unit_time_percent": 10**9}
 #: Makes small matrices cross every boundary of a block, a piece, a leaf and a task.
 SMALL_TUNING = {
     **ON_THE_UNIT,
-    **dict.fromkeys(("poll_macs", "unit_poll_macs", "unit_spread_steps", "far_stack_bytes"), 1),
+    **dict.fromkeys(("poll_ns", "brief_ns", "far_stack_bytes", "regroup_bytes"), 1),
     **dict.fromkeys(("direct_side", "unit_direct_side", "most_depth"), 32),
-    **dict.fromkeys(("piece_depth", "dots_piece_depth", "rows_piece_depth"), 48),
-    **dict.fromkeys(("worker_macs", "unit_worker_macs"), 4096),
-    **dict.fromkeys(("leaf_order", "leaf_least_order"), 40),
-    **dict.fromkeys(("rows_piece_elements", "piece_macs", "brief_macs", "regroup_bytes"), 1),
-    **{"most_row_tiles": 5, "most_column_tiles": 2, "mirror_depth": 2, "chain_depth": 128},
-    **dict.fromkeys(("lu_panel_columns", "unit_lu_panel_columns", "qr_panel_columns"), 6),
+    **{"worker_ns": 30, "unit_worker_ns": 3, "shared_item_ns": 1500},
+    **{"piece_depth": 48, "leaf_order": 40, "spread_steps": 8, "substitution_order": 19},
+    **{"most_tiles": 2, "mirror_depth": 2, "chain_depth": 128},
+    **dict.fromkeys(("lu_panel_columns", "unit_lu_panel_columns"), 6),
     **dict.fromkeys(("cholesky_panel_order", "unit_cholesky_panel_order"), 19),
-    **{"substitution_order": 19, "qr_least_block_columns": 9, "shared_item_macs": 10**5},
-    **dict.fromkeys(("strassen_side", "unit_strassen_side"), 36),
     **dict.fromkeys(("three_products_side", "unit_three_products_side"), 9),
-    **{"direct_steps": 24, "a_band_bytes": 512, "copying_rows": 20, "late_packing_bytes": 4096},
-    **{"aligned_dots_columns": 9, "near_a_bytes": 1 << 14, "streamed_bytes": 1 << 14},
+    **{"direct_steps": 24, "a_band_bytes": 256, "late_packing_rows": 20},
     **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
-    **{"streamed_tiles": 4, "far_streamed_bytes": 1 << 13, "burst_bytes": 2048},
-    **{"followed_column_bytes": 2048, "parted_column_bytes": 32, "parted_bytes": 512},
-    "lone_row_far_bytes": 512,
+    **{"row_by_row_bytes": 1 << 14, "far_bytes": 512},
 }
 
 

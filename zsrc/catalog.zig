@@ -1,4 +1,4 @@
-//! Every kernel there is. build.zig compiles this list, and dispatch.zig chooses from it.
+//! Every kernel there is. build.zig compiles this list, and engine/table.zig chooses from it.
 const std = @import("std");
 const features = @import("runtime/features.zig");
 
@@ -46,7 +46,7 @@ pub const Backend = enum {
 };
 
 /// One compilation of a backend's source, with TYPE_<name> defined. What types it takes, packs and
-/// sums in is for its descriptor to say.
+/// sums in is for the kernel to say.
 pub const Variant = enum {
     f32,
     f64,
@@ -93,12 +93,26 @@ pub const rows = [_]Row{
     extended(.avx2, "vnni", .avx_vnni, "avxvnni", &.{.i8}),
     .{ .backend = .avx2 },
     .{ .backend = .portable },
-    // Second, so that it is chosen only where every step must be fused.
-    .{ .backend = .portable, .extension = .{ .name = "fused" }, .variants = &.{ .f32, .f64, .c64, .c128, .f16, .bf16 } },
+    // This comes last, so that it is chosen only where every step must be fused.
+    .{
+        .backend = .portable,
+        .extension = .{ .name = "fused" },
+        .variants = &.{ .f32, .f64, .c64, .c128, .f16, .bf16 },
+    },
 };
 
-fn extended(backend: Backend, name: []const u8, needs: features.Feature, compiler_feature: []const u8, variants: []const Variant) Row {
-    return .{ .backend = backend, .extension = .{ .name = name, .needs = needs, .compiler_feature = compiler_feature }, .variants = variants };
+fn extended(
+    backend: Backend,
+    name: []const u8,
+    needs: features.Feature,
+    compiler_feature: []const u8,
+    variants: []const Variant,
+) Row {
+    return .{
+        .backend = backend,
+        .extension = .{ .name = name, .needs = needs, .compiler_feature = compiler_feature },
+        .variants = variants,
+    };
 }
 
 /// The part of the list that one build compiles, from -Dbackends and -Dtypes. Empty means all.
@@ -114,7 +128,9 @@ pub const Selection = struct {
 
     pub fn hasVariant(selection: Selection, variant: Variant) bool {
         for (std.enums.values(Variant)) |other| {
-            if ((other == variant or other.lender() == variant) and names(selection.types, @tagName(other))) return true;
+            if ((other == variant or other.lender() == variant) and names(selection.types, @tagName(other))) {
+                return true;
+            }
         }
         return false;
     }

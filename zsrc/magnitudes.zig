@@ -89,7 +89,10 @@ const Format = struct {
 
     fn of(element: matrix.Type) Format {
         if (element == .f16) return .{ .fraction_bits = 10, .bias = 15 };
-        return if (element.scalarBytes() == 8) .{ .fraction_bits = 4, .bias = 1023 } else .{ .fraction_bits = 7, .bias = 127 };
+        return if (element.scalarBytes() == 8)
+            .{ .fraction_bits = 4, .bias = 1023 }
+        else
+            .{ .fraction_bits = 7, .bias = 127 };
     }
 
     fn power(format: Format, biased: i16) f64 {
@@ -114,7 +117,9 @@ inline fn extremeOfRun(comptime scalar_words: usize, all: []const i16, flipped: 
         }
         largest = @reduce(.Max, by_lane);
     }
-    while (rest.len > 0) : (rest = rest[scalar_words..]) largest = @max(largest, (rest[scalar_words - 1] ^ flipped) & all_but_sign);
+    while (rest.len > 0) : (rest = rest[scalar_words..]) {
+        largest = @max(largest, (rest[scalar_words - 1] ^ flipped) & all_but_sign);
+    }
     return largest;
 }
 

@@ -14,7 +14,7 @@ pub const Type = enum(u8) {
     i64,
     bool,
 
-    // Tables in the order above, because the compiler would make branches of a switch.
+    // These are tables in the order of the types, because the compiler would make branches of a switch.
     pub inline fn bytes(t: Type) i64 {
         return ([_]u8{ 4, 8, 8, 16, 2, 2, 1, 1, 2, 4, 8, 1 })[@backingInt(t)];
     }
@@ -168,7 +168,10 @@ pub const Matrix = extern struct {
         const address = m.at(row, column).data;
         var value = zero;
         inline for (&value, 0..) |*part, i| if (i == 0 or m.type.isComplex()) {
-            part.* = if (m.type.scalarBytes() == 4) @as([*]align(1) f32, @ptrFromInt(address))[i] else @as([*]align(1) f64, @ptrFromInt(address))[i];
+            part.* = if (m.type.scalarBytes() == 4)
+                @as([*]align(1) f32, @ptrFromInt(address))[i]
+            else
+                @as([*]align(1) f64, @ptrFromInt(address))[i];
         };
         return value;
     }
@@ -176,7 +179,10 @@ pub const Matrix = extern struct {
     pub inline fn put(m: Matrix, row: i64, column: i64, value: Factor) void {
         const address = m.at(row, column).data;
         inline for (value, 0..) |part, i| if (i == 0 or m.type.isComplex()) {
-            if (m.type.scalarBytes() == 4) @as([*]align(1) f32, @ptrFromInt(address))[i] = @floatCast(part) else @as([*]align(1) f64, @ptrFromInt(address))[i] = part;
+            if (m.type.scalarBytes() == 4)
+                @as([*]align(1) f32, @ptrFromInt(address))[i] = @floatCast(part)
+            else
+                @as([*]align(1) f64, @ptrFromInt(address))[i] = part;
         };
     }
 
@@ -193,13 +199,11 @@ pub const Matrix = extern struct {
         return m.batch_stride == rows *% m.row_stride;
     }
 
-    pub fn hasUnitStride(m: Matrix) bool {
+    /// Along its rows, or along its columns.
+    pub fn isContiguous(m: Matrix) bool {
         return m.isRowMajor() or m.isColumnMajor();
     }
 };
-
-/// One batch axis of a stack of products: its length, and the stride of each matrix along it.
-pub const Axis = extern struct { size: i64, a_stride: i64, b_stride: i64, c_stride: i64 };
 
 pub const Range = struct {
     start: i64 = 0,
@@ -211,7 +215,10 @@ pub const Range = struct {
 
     /// Up to `count` from the front.
     pub fn peek(range: Range, count: i64) ?Range {
-        return if (range.start < range.end) .{ .start = range.start, .end = @min(range.start + count, range.end) } else null;
+        return if (range.start < range.end)
+            .{ .start = range.start, .end = @min(range.start + count, range.end) }
+        else
+            null;
     }
 
     pub fn within(range: Range, other: Range) Range {

@@ -1,25 +1,33 @@
-//! libpysme. The C API is in abi.zig; the rest is public only for the native benchmark.
-pub const abi = @import("abi.zig");
-pub const Machine = @import("Machine.zig");
-pub const blocking = @import("gemm/blocking.zig");
-pub const kernel = @import("kernel.zig");
+//! libpysme. Its C API is in api/. The declarations here are public only for the native benchmark.
+pub const Machine = @import("api/Machine.zig");
+pub const contract = @import("contract/multiply.zig");
+pub const engines = @import("engine/table.zig");
 pub const matrix = @import("matrix.zig");
+pub const products = @import("api/products.zig");
 
 comptime {
-    _ = abi;
-    _ = @import("describe.zig");
-    _ = @import("blas/lookup.zig");
-    _ = @import("blas/wary.zig");
+    _ = products;
+    _ = @import("api/describe.zig");
+    _ = @import("api/explain.zig");
+    _ = @import("api/packing.zig");
+    _ = @import("api/settings.zig");
+    _ = @import("api/systems.zig");
+    _ = @import("api/wary.zig");
+    _ = @import("fortran/stand_in.zig");
 }
 
 test {
-    _ = @import("conformance_test.zig");
-    _ = @import("gemm/schedule_test.zig");
-    _ = @import("gemm/blocking.zig");
+    _ = @import("api/scratch_test.zig");
+    _ = @import("api/tuning.zig");
+    _ = @import("contract/conformance/all.zig");
+    _ = @import("engine/cores/cut.zig");
+    _ = @import("engine/units/blocks.zig");
     _ = @import("magnitudes.zig");
-    _ = @import("lapack/determinant.zig");
-    _ = @import("runtime/topology.zig");
+    _ = @import("ops/linalg/determinant.zig");
+    _ = @import("ops/sharing/schedule_test.zig");
+    _ = @import("runtime/axes.zig");
     if (@import("builtin").os.tag == .linux) _ = @import("runtime/linux.zig");
     _ = @import("runtime/macos.zig");
     _ = @import("runtime/pool.zig");
+    _ = @import("runtime/topology.zig");
 }

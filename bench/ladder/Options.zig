@@ -41,7 +41,10 @@ pub fn fail(comptime format: []const u8, arguments: anytype) noreturn {
 
 pub fn positive(comptime T: type, name: []const u8, text: []const u8) T {
     const value = std.fmt.parseInt(T, text, 10) catch 0;
-    return if (value > 0) value else fail("--{s} takes a number from 1 to {d}, not '{s}'", .{ name, std.math.maxInt(T), text });
+    return if (value > 0) value else fail(
+        "--{s} takes a number from 1 to {d}, not '{s}'",
+        .{ name, std.math.maxInt(T), text },
+    );
 }
 
 pub fn parse(arguments: []const [:0]const u8) Options {

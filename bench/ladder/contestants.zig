@@ -6,7 +6,18 @@ const Matrix = pysme.matrix.Matrix;
 
 /// As in rung.h.
 pub fn Product(comptime T: type) type {
-    return extern struct { m: i64, n: i64, k: i64, a: [*]const T, b: [*]const T, c: [*]T, lda: i64, ldb: i64, ldc: i64, scratch: [*]T };
+    return extern struct {
+        m: i64,
+        n: i64,
+        k: i64,
+        a: [*]const T,
+        b: [*]const T,
+        c: [*]T,
+        lda: i64,
+        ldb: i64,
+        ldc: i64,
+        scratch: [*]T,
+    };
 }
 
 pub fn Contestant(comptime T: type) type {
@@ -37,7 +48,13 @@ pub fn available(comptime T: type, arena: std.mem.Allocator) ![]const Contestant
     if (T != f16) try list.appendSlice(arena, &.{ rung(T, "V00"), rung(T, "V01") });
     if (builtin.cpu.arch == .aarch64) {
         if (T != f16 and features.contains(.sme2) and (T == f32 or features.contains(.sme_f64f64)))
-            try list.appendSlice(arena, &.{ rung(T, "V02"), rung(T, "V03"), rung(T, "V04"), rung(T, "V05"), rung(T, "V06") });
+            try list.appendSlice(arena, &.{
+                rung(T, "V02"),
+                rung(T, "V03"),
+                rung(T, "V04"),
+                rung(T, "V05"),
+                rung(T, "V06"),
+            });
         if (T == f32) try list.appendSlice(arena, &.{ rung(T, "N01"), rung(T, "N02"), rung(T, "N03") });
         if (T == f16 and features.contains(.fp16)) try list.appendSlice(arena, &.{ rung(T, "N04"), rung(T, "N05") });
     }
@@ -45,7 +62,9 @@ pub fn available(comptime T: type, arena: std.mem.Allocator) ![]const Contestant
     if (T != f16) {
         try list.append(arena, .{ .name = "pysme-pack", .run = Pysme(T).packing, .checked = false });
         try list.append(arena, .{ .name = "pysme-compute", .run = Pysme(T).computing, .checked = false });
-        if (blas.gemm[@intFromBool(T == f64)] != null) try list.append(arena, .{ .name = "BLAS", .run = blas.Gemm(T).run, .parallel = .itself });
+        if (blas.gemm[@intFromBool(T == f64)] != null) {
+            try list.append(arena, .{ .name = "BLAS", .run = blas.Gemm(T).run, .parallel = .itself });
+        }
     }
     return list.items;
 }
@@ -63,11 +82,19 @@ fn Pysme(comptime T: type) type {
         var panels: [2][16 << 20]u8 align(128) = undefined;
 
         fn view(data: [*]const T, stride: i64) Matrix {
-            return .{ .data = @intFromPtr(data), .row_stride = stride * @sizeOf(T), .column_stride = @sizeOf(T), .type = element };
+            return .{
+                .data = @intFromPtr(data),
+                .row_stride = stride * @sizeOf(T),
+                .column_stride = @sizeOf(T),
+                .type = element,
+            };
         }
 
         fn whole(p: *const Product(T)) callconv(.c) void {
-            const status = pysme.abi.pysme_gemm(&.{ .m = p.m, .n = p.n, .k = p.k, .a = view(p.a, p.lda), .b = view(p.b, p.ldb), .c = view(p.c, p.ldc) }, null);
+            const status = pysme.products.pysme_gemm(
+                &.{ .m = p.m, .n = p.n, .k = p.k, .a = view(p.a, p.lda), .b = view(p.b, p.ldb), .c = view(p.c, p.ldc) },
+                null,
+            );
             if (status != .ok) std.process.fatal("pysme failed: {t}", .{status});
         }
 
@@ -81,24 +108,50 @@ fn Pysme(comptime T: type) type {
 
         /// Walks the blocks of pysme's plan, and either packs them or multiplies what was packed last.
         fn half(p: *const Product(T), packs: bool) void {
-            const machine = pysme.Machine.get();
-            const kernel = machine.kernel(element, element, .usual) catch std.process.fatal("this build has no {t}", .{element});
-            const d = &kernel.descriptor;
-            const blocks = pysme.blocking.forPacking(&machine.tuning, d, p.m, p.n, p.k);
+            const engine = pysme.engines.find(element, element, .usual) catch
+                std.process.fatal("this build has no {t}", .{element});
+            const d = &engine.multiply;
+            const blocks = engine.packedBlocks(p.m, p.n, p.k);
             var rows_left: pysme.matrix.Range = .{ .end = p.m };
             while (rows_left.take(blocks.mc)) |rows| {
                 var depth_left: pysme.matrix.Range = .{ .end = p.k };
                 while (depth_left.take(blocks.kc)) |depth| {
-                    const a: pysme.kernel.Operand = .of(.a, view(p.a, p.lda).at(rows.start, depth.start), .@"packed", @intFromPtr(&panels[0]));
+                    const a: pysme.contract.Operand = .of(
+                        .a,
+                        view(p.a, p.lda).at(rows.start, depth.start),
+                        .@"packed",
+                        @intFromPtr(&panels[0]),
+                    );
                     if (packs) d.pack(.a, &a, rows.len(), depth.len());
                     var columns_left: pysme.matrix.Range = .{ .end = p.n };
                     while (columns_left.take(blocks.nc)) |columns| {
-                        const b: pysme.kernel.Operand = .of(.b, view(p.b, p.ldb).at(depth.start, columns.start), .@"packed", @intFromPtr(&panels[1]));
+                        const b: pysme.contract.Operand = .of(
+                            .b,
+                            view(p.b, p.ldb).at(depth.start, columns.start),
+                            .@"packed",
+                            @intFromPtr(&panels[1]),
+                        );
                         const c = view(p.c, p.ldc).at(rows.start, columns.start);
                         const beta: f64 = if (depth.start > 0) 1 else 0;
-                        const start: pysme.kernel.Start = if (beta == 1 and d.on_matrix_unit) .from_c else .from_zero;
+                        const start: pysme.contract.Start = if (beta == 1 and engine.kind == .units)
+                            .from_c
+                        else
+                            .from_zero;
                         if (packs) d.pack(.b, &b, columns.len(), depth.len());
-                        if (!packs) d.block(&.{ .m = rows.len(), .n = columns.len(), .k = depth.len(), .a = a, .b = b, .c = c.data, .c_stride = c.row_stride, .beta = beta, .start = start, .tuning = &machine.tuning.kernel });
+                        if (!packs) {
+                            d.block(&.{
+                                .m = rows.len(),
+                                .n = columns.len(),
+                                .k = depth.len(),
+                                .a = a,
+                                .b = b,
+                                .c = c.data,
+                                .c_stride = c.row_stride,
+                                .beta = beta,
+                                .start = start,
+                                .pace = &.{ .walks_across = true, .c_is_far = true },
+                            });
+                        }
                     }
                 }
             }
@@ -125,7 +178,8 @@ pub const blas = struct {
             if (std.c.dlsym(library, prefix ++ "cblas_sgemm" ++ suffix)) |sgemm| {
                 gemm = .{ sgemm, std.c.dlsym(library, prefix ++ "cblas_dgemm" ++ suffix) };
                 has_wide_integers = suffix.len > 0;
-                const setter = std.c.dlsym(library, prefix ++ "openblas_set_num_threads" ++ suffix) orelse std.c.dlsym(library, "MKL_Set_Num_Threads");
+                const setter = std.c.dlsym(library, prefix ++ "openblas_set_num_threads" ++ suffix) orelse
+                    std.c.dlsym(library, "MKL_Set_Num_Threads");
                 set_count = @ptrCast(@alignCast(setter));
                 set_single = @ptrCast(@alignCast(std.c.dlsym(library, "BLASSetThreading")));
                 return true;
@@ -141,11 +195,41 @@ pub const blas = struct {
             }
 
             fn call(comptime I: type, p: *const Product(T)) void {
-                const Function = fn (c_int, c_int, c_int, I, I, I, T, [*]const T, I, [*]const T, I, T, [*]T, I) callconv(.c) void;
+                const Function = fn (
+                    c_int,
+                    c_int,
+                    c_int,
+                    I,
+                    I,
+                    I,
+                    T,
+                    [*]const T,
+                    I,
+                    [*]const T,
+                    I,
+                    T,
+                    [*]T,
+                    I,
+                ) callconv(.c) void;
                 const function: *const Function = @ptrCast(@alignCast(gemm[@intFromBool(T == f64)]));
                 const row_major = 101;
                 const as_is = 111;
-                function(row_major, as_is, as_is, @intCast(p.m), @intCast(p.n), @intCast(p.k), 1, p.a, @intCast(p.lda), p.b, @intCast(p.ldb), 0, p.c, @intCast(p.ldc));
+                function(
+                    row_major,
+                    as_is,
+                    as_is,
+                    @intCast(p.m),
+                    @intCast(p.n),
+                    @intCast(p.k),
+                    1,
+                    p.a,
+                    @intCast(p.lda),
+                    p.b,
+                    @intCast(p.ldb),
+                    0,
+                    p.c,
+                    @intCast(p.ldc),
+                );
             }
         };
     }

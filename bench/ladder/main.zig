@@ -3,7 +3,18 @@ const std = @import("std");
 const Options = @import("Options.zig");
 const contestants = @import("contestants.zig");
 
-const Row = struct { rung: []const u8, type: []const u8, m: usize, n: usize, k: usize, threads: usize, seconds: f64, gflops: f64, @"error": ?f64, ok: bool };
+const Row = struct {
+    rung: []const u8,
+    type: []const u8,
+    m: usize,
+    n: usize,
+    k: usize,
+    threads: usize,
+    seconds: f64,
+    gflops: f64,
+    @"error": ?f64,
+    ok: bool,
+};
 
 const Bench = struct {
     io: std.Io,
@@ -13,7 +24,9 @@ const Bench = struct {
 
     fn shape(bench: *Bench, m: usize, n: usize, k: usize) !void {
         inline for (.{ f32, f64, f16 }) |T| {
-            if (bench.options.types.len == 0 or Options.names(bench.options.types, @typeName(T))) try bench.rows(T, m, n, k);
+            if (bench.options.types.len == 0 or Options.names(bench.options.types, @typeName(T))) {
+                try bench.rows(T, m, n, k);
+            }
         }
     }
 
@@ -41,7 +54,10 @@ const Bench = struct {
 
         for ([_]usize{ 1, nt }, 0..) |threads, pass| for (try contestants.available(T, memory)) |contestant| {
             const too_slow = std.mem.eql(u8, contestant.name, "V00") and m * n * k > 1e9;
-            const wanted = if (bench.options.rungs.len == 0) !too_slow else Options.names(bench.options.rungs, contestant.name);
+            const wanted = if (bench.options.rungs.len == 0)
+                !too_slow
+            else
+                Options.names(bench.options.rungs, contestant.name);
             if (!wanted or (pass == 1 and (nt == 1 or contestant.parallel == .no))) continue;
             @memset(c, std.math.nan(T));
             const seconds = try bench.time(T, contestant, p, threads);
@@ -49,17 +65,37 @@ const Bench = struct {
             // Rounding errors of random signs stay far below the worst case, which is k times this.
             const ok = (found orelse 0) <= 8 * @as(f64, std.math.floatEps(T));
             const gflops = 2 * @as(f64, @floatFromInt(m * n * k)) / seconds / 1e9;
-            try bench.print(.{ .rung = contestant.name, .type = @typeName(T), .m = m, .n = n, .k = k, .threads = threads, .seconds = seconds, .gflops = gflops, .@"error" = found, .ok = ok });
+            try bench.print(.{
+                .rung = contestant.name,
+                .type = @typeName(T),
+                .m = m,
+                .n = n,
+                .k = k,
+                .threads = threads,
+                .seconds = seconds,
+                .gflops = gflops,
+                .@"error" = found,
+                .ok = ok,
+            });
         };
     }
 
-    fn time(bench: *Bench, comptime T: type, contestant: contestants.Contestant(T), p: contestants.Product(T), threads: usize) !f64 {
+    fn time(
+        bench: *Bench,
+        comptime T: type,
+        contestant: contestants.Contestant(T),
+        p: contestants.Product(T),
+        threads: usize,
+    ) !f64 {
         contestants.setThreads(@intCast(threads));
         var best = std.math.inf(f64);
         var spent: f64 = 0;
         while (true) {
             const start = std.Io.Clock.awake.now(bench.io);
-            if (contestant.parallel == .by_rows and threads > 1) try byRows(T, contestant, p, threads) else contestant.run(&p);
+            if (contestant.parallel == .by_rows and threads > 1)
+                try byRows(T, contestant, p, threads)
+            else
+                contestant.run(&p);
             const seconds = @as(f64, @floatFromInt(@max(start.untilNow(bench.io, .awake).nanoseconds, 1))) / 1e9;
             best = @min(best, seconds);
             spent += seconds;
@@ -72,7 +108,10 @@ const Bench = struct {
         if (bench.options.json) {
             try std.json.Stringify.value(row, .{}, bench.out);
         } else {
-            try bench.out.print("{s:<14}{s:<5}{d:>7}{d:>7}{d:>7}{d:>8}{d:>12.6}{d:>10.1}", .{ row.rung, row.type, row.m, row.n, row.k, row.threads, row.seconds, row.gflops });
+            try bench.out.print(
+                "{s:<14}{s:<5}{d:>7}{d:>7}{d:>7}{d:>8}{d:>12.6}{d:>10.1}",
+                .{ row.rung, row.type, row.m, row.n, row.k, row.threads, row.seconds, row.gflops },
+            );
             if (row.@"error") |found| try bench.out.print("{e:>10.1}{s}", .{ found, if (row.ok) "" else "  WRONG" });
         }
         try bench.out.writeByte('\n');
@@ -136,12 +175,19 @@ pub fn main(init: std.process.Init) !u8 {
     Options.expectAmong(options.rungs, contestants.names);
     Options.expectAmong(options.types, "f32,f64,f16");
     if (options.blas.len > 0) {
-        if (!contestants.blas.open(try arena.dupeSentinel(u8, options.blas, 0))) Options.fail("'{s}' is not a library with cblas_sgemm", .{options.blas});
+        if (!contestants.blas.open(try arena.dupeSentinel(u8, options.blas, 0))) {
+            Options.fail("'{s}' is not a library with cblas_sgemm", .{options.blas});
+        }
     } else for (contestants.blas.usual) |name| {
         if (contestants.blas.open(name)) break std.debug.print("BLAS is {s}.\n", .{name});
     } else std.debug.print("No BLAS was found; name one with --blas.\n", .{});
 
-    if (!options.json) try bench.out.print("{s:<14}{s:<5}{s:>7}{s:>7}{s:>7}{s:>8}{s:>12}{s:>10}{s:>10}\n", .{ "rung", "type", "m", "n", "k", "threads", "seconds", "GFLOPS", "error" });
+    if (!options.json) {
+        try bench.out.print(
+            "{s:<14}{s:<5}{s:>7}{s:>7}{s:>7}{s:>8}{s:>12}{s:>10}{s:>10}\n",
+            .{ "rung", "type", "m", "n", "k", "threads", "seconds", "GFLOPS", "error" },
+        );
+    }
     if (options.sweep.len == 0) try bench.shape(options.m, options.n, options.k);
     var sizes = std.mem.tokenizeScalar(u8, options.sweep, ',');
     while (sizes.next()) |text| {

@@ -67,7 +67,7 @@ class Profiler(ExitStack):
         subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", plugin], check=True)
         variables = {"QEMU_PLUGIN": f"{plugin},trace={self._prefix}", "OPENBLAS_NUM_THREADS": "1"}
         # Emulated time must not decide whether workers join in, or how long they spin.
-        variables["_PYSME_TUNING"] = f"brief_macs=1,spin_ns=1,{os.environ.get('_PYSME_TUNING', '')}"
+        variables["_PYSME_TUNING"] = f"brief_ns=0,spin_ns=1,{os.environ.get('_PYSME_TUNING', '')}"
         variables |= {"PYSME_SME_UNITS": str(UNITS), "_PYSME_CPUS": str(CORES)}
         guest = subprocess.Popen(
             [ROOT / "scripts/emulate", "m5", "-m", "bench.profiler.guest"],

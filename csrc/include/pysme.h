@@ -64,7 +64,8 @@ typedef struct pysme_packed pysme_packed;
 // A and B have one type, except that I8 and U8 mix. C has that type too, or F32 for the 16-bit
 // floats, or I16 or I32 for bytes. Structures, and factors other than alpha = 1 and beta = 0, are
 // for F32, F64, C64 and C128. If C is F32 or F64, A or B or both may instead be 16-bit floats or
-// bytes, which are widened to C's type a block at a time.
+// bytes, which are widened to C's type a block at a time. If C is complex, one of them may be its
+// real type.
 typedef struct {
     int64_t m, n, k, batch;
     pysme_matrix a, b, c;

@@ -10,13 +10,21 @@
 extern "C" {
 #endif
 
-// One batch axis: its length, at least 1, and the stride in bytes of each matrix along it.
+// One batch axis: its length, at least 1, and the strides in bytes of A, B and C along it.
 typedef struct {
-    int64_t size, a_stride, b_stride, c_stride;
+    int64_t size, strides[3];
 } _pysme_axis;
 
 // How a product is computed. The last follows the process's setting.
 typedef enum { _PYSME_DEFAULT, _PYSME_REPRODUCIBLE, _PYSME_STRASSEN, _PYSME_USUAL } _pysme_mode;
+
+// A plan, with the names of the kernel's entry, of the sources of A and B, of how each reaches the
+// kernel, and of the sink. The entry is empty if no kernel runs.
+typedef struct {
+    pysme_plan plan;
+    const char *entry, *sources[2], *accesses[2], *sink;
+    bool is_staged[2];
+} _pysme_explanation;
 
 // pysme_gemm, pysme_linear and pysme_explain for a product with a `batch` of 1, repeated along
 // `count` axes. The strides must keep every item aligned and in bounds. The axes are left in
@@ -26,7 +34,7 @@ pysme_status _pysme_gemm_stack(const pysme_product *, _pysme_axis *, size_t coun
 pysme_status _pysme_linear_stack(const pysme_product *, const pysme_layer *, _pysme_axis *,
                                  size_t count, const pysme_options *, uint8_t mode);
 pysme_status _pysme_explain_stack(const pysme_product *, _pysme_axis *, size_t count,
-                                  const pysme_options *, uint8_t mode, pysme_plan *);
+                                  const pysme_options *, uint8_t mode, _pysme_explanation *);
 // pysme_pack, but it can be cancelled.
 pysme_status _pysme_pack_with(const pysme_matrix *b, int64_t k, int64_t n, bool allow_f16_sums,
                               const pysme_options *, pysme_packed **result);
@@ -40,6 +48,9 @@ typedef enum {
     PYSME_GOAL_INVERT,
     PYSME_GOAL_DETERMINANT, // X is one element
     PYSME_GOAL_QR,          // with an X, it is Q times B, which is padded with rows of zeros
+    // As QR, but a tall A is factored in slabs of rows, which is faster. Only R is then in LAPACK's
+    // form. The records are _pysme_slab_records long, and a B has `record_count` rows.
+    PYSME_GOAL_SLAB_QR,
 } _pysme_goal;
 
 // How closely the factors and the result of a system are looked at.
@@ -54,19 +65,22 @@ typedef enum {
 
 // A factorisation and its use, for matrices of one BLAS type. A general A is factored by LU or QR,
 // a Hermitian one by Cholesky, and a triangular one needs none. A matrix with null data is absent:
-// unwanted factors and steps are kept in scratch memory, and a missing B is the identity.
+// unwanted factors and records are kept in scratch memory, and a missing B is the identity.
 // `factors` may be `a` itself, and X may be B. Nothing else that is written may overlap.
 typedef struct {
     int64_t rows, columns; // of A
     int64_t sides;         // the columns of B and X
-    int64_t step_count;    // min(rows, columns), or for QR any fewer
+    int64_t record_count;  // min(rows, columns), or for QR any fewer
     int64_t b_rows;        // for QR
     pysme_matrix a, factors;
-    pysme_matrix steps; // adjacent: LU's pivot rows as I32, counted from 0, or QR's factors tau
+    // One for each column, adjacent: LU's pivot rows as I32, counted from 0, or QR's factors tau.
+    pysme_matrix records;
     pysme_matrix b, x;
-    pysme_matrix logarithm; // of the determinant's size, which X then lacks
-    uint8_t goal;           // a _pysme_goal
-    bool is_factored;       // `a` and `steps` hold the factors. QR writes to `a`, and restores it.
+    // The logarithm of the determinant's size, which X then lacks. Or for a slab QR, a column that
+    // gets the sum of squares of what each column past `record_count` has below R.
+    pysme_matrix reals;
+    uint8_t goal;     // a _pysme_goal
+    bool is_factored; // `a` and `records` hold the factors. QR writes to `a`, and restores it.
     // Cholesky writes zeros to the other triangle. QR does so in the end, in the rows that R needs.
     bool clears;
     uint8_t scrutiny; // a _pysme_scrutiny
@@ -86,9 +100,14 @@ typedef struct {
     int64_t item, column, suspect_item;
 } _pysme_failure;
 
-// Pivots that are given must name rows of A.
-pysme_status _pysme_solve(const _pysme_system *, const _pysme_system_axis *, size_t count,
+// Pivots that are given must name rows of A. The axes are outermost first, and are overwritten.
+pysme_status _pysme_solve(const _pysme_system *, _pysme_system_axis *, size_t count,
                           const pysme_options *, _pysme_failure *);
+int64_t _pysme_slab_records(uint8_t type, int64_t rows, int64_t columns, int64_t record_count);
+// Rotates pairs of rows until their first `order` columns are orthogonal, with the same bits on any
+// machine. The matrix is F64 or C128, with 2 `order` columns, and `order` rows rounded up to even.
+pysme_status _pysme_orthogonalise(const pysme_matrix *, int64_t order, const pysme_options *,
+                                  bool *has_converged);
 
 // The entries below stand in for another library, the original. They are sure of a result if it is
 // what the original would give, up to rounding, and with no error to report. Otherwise the operands
@@ -98,11 +117,39 @@ typedef enum { _PYSME_SURE, _PYSME_DOUBTFUL, _PYSME_UNDONE } _pysme_verdict;
 // Each returns a _pysme_verdict. `reports_underflow` says whether the original would now do that,
 // and is null if it reports no errors at all. Only a lone system may overwrite its input.
 uint8_t _pysme_gemm_wary(const pysme_product *, bool (*reports_underflow)(void));
-uint8_t _pysme_solve_wary(const _pysme_system *, const _pysme_system_axis *, size_t count,
+uint8_t _pysme_solve_wary(const _pysme_system *, _pysme_system_axis *, size_t count,
                           _pysme_failure *);
-// The address of a Fortran routine such as "dgemm", with 32-bit sizes, or 0. It returns a
-// _pysme_verdict, which is doubtful for an illegal argument, and sure of any reproducible result.
-uintptr_t _pysme_fortran_routine(const char *name);
+// Which function of pysme.h a product is for.
+typedef enum { _PYSME_GEMM, _PYSME_RANK2K, _PYSME_TRMM, _PYSME_TRSM } _pysme_level3;
+// These three serve the Fortran routines, and are sure of any reproducible result.
+uint8_t _pysme_level3_wary(uint8_t function, const pysme_product *);
+// A system, or a factorisation and then a solve with it.
+uint8_t _pysme_solve_each_wary(const _pysme_system *, size_t count, _pysme_failure *);
+// A system whose X takes the place of its factors.
+uint8_t _pysme_replace_factors_wary(const _pysme_system *);
+
+// What the third size of a Fortran routine's work is, beside the rows and columns of its result.
+typedef enum {
+    _PYSME_DEPTH_GIVEN,    // an argument
+    _PYSME_DEPTH_BY_SIDE,  // the order of a square on the left or right, as the first argument says
+    _PYSME_DEPTH_ROWS,     // the rows, in a solve with factors
+    _PYSME_DEPTH_SHORTER,  // the shorter side, in a factorisation
+    _PYSME_DEPTH_FACTORED, // the rows, in a factorisation and a solve, which adds as many columns
+} _pysme_depth;
+
+// A Fortran routine with 32-bit sizes. It returns a _pysme_verdict, doubtful for illegal arguments.
+typedef struct {
+    const char *name, *family; // such as "dgemm" and "gemm"
+    uintptr_t address;
+    uint8_t type, depth; // a pysme_type and a _pysme_depth
+    // The places, counted from 1, of its rows, columns and given depth, and of the length of
+    // LAPACK's workspace, which is -1 in a call that only asks for that. 0 stands for none.
+    uint8_t sizes[3], length;
+} _pysme_routine;
+
+#define _PYSME_FORTRAN_ROUTINES 78
+void _pysme_fortran_routine(size_t index, _pysme_routine *);
+
 // Of one row of a floating type.
 bool _pysme_is_finite(const pysme_matrix *, int64_t columns);
 

@@ -1,7 +1,7 @@
 // Index arithmetic that every kernel shares.
 #pragma once
 
-#include "kernel.h"
+#include "contract/kernel.h"
 
 // These are macros so that they serve in and out of streaming mode, and in constant expressions.
 #define MIN(a, b) ((a) < (b) ? (a) : (b))

@@ -1,7 +1,7 @@
 // The types that one compilation of a kernel takes and sums in, chosen by a TYPE_* macro.
 #pragma once
 
-#include "kernel.h"
+#include "contract/kernel.h"
 
 #if defined(TYPE_f32)
 #define OPERAND_TYPE PYSME_F32

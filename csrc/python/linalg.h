@@ -1,4 +1,4 @@
-// The one native call behind pysme.linalg. Python has checked the shapes and made the results.
+// The native calls behind pysme.linalg. Python has checked the shapes and made the results.
 #pragma once
 
 #include <algorithm>
@@ -30,7 +30,7 @@ struct Stack {
         PyArrayObject *array = as_array(given);
         const int batch = PyArray_NDIM(array) - own;
         for (; count < batch; count++) axes[count] = {1, {}};
-        // Fastest first, for now.
+        // Innermost first, since arrays broadcast from their last axes.
         for (int i = 0; i < batch; i++) {
             if (PyArray_DIM(array, batch - 1 - i) == 1) continue;
             axes[i].size = PyArray_DIM(array, batch - 1 - i);
@@ -41,23 +41,21 @@ struct Stack {
                     known_type(PyArray_DESCR(array)));
     }
 
-    // Joins axes that continue each other, and returns the number of items.
-    double tidy() {
-        double items = 1;
-        int kept = 0;
-        for (int i = 0; i < count; i++) {
-            items *= double(axes[i].size);
-            bool continues = kept > 0;
-            for (int m = 0; continues && m < taken; m++)
-                continues = axes[i].strides[m] == axes[kept - 1].strides[m] * axes[kept - 1].size;
-            if (continues)
-                axes[kept - 1].size *= axes[i].size;
-            else if (axes[i].size != 1)
-                axes[kept++] = axes[i];
-        }
-        count = kept;
+    // Runs the system, once all its matrices have been taken.
+    _pysme_failure solve(const _pysme_system &s, int64_t threads) {
         std::reverse(axes, axes + count);
-        return items;
+        double items = 1;
+        for (int i = 0; i < count; i++) items *= double(axes[i].size);
+        _pysme_failure failure = {};
+        if (items == 0) return failure;
+        const double work =
+            items * double(s.rows) * double(s.columns + 1) * double(s.record_count + s.sides + 8);
+        count_call();
+        const auto call = [&](const pysme_options *options) {
+            return _pysme_solve(&s, axes, size_t(count), options, &failure);
+        };
+        if (!run(work, threads, call)) throw py::error_already_set();
+        return failure;
     }
 };
 
@@ -68,7 +66,7 @@ inline int64_t from_end(py::handle array, int axis) {
 // Returns None, or the first item that failed and its column, counted from 0 and from 1. An item
 // whose pivot is only noise has a column of 0.
 inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a,
-                        py::handle factors, py::handle steps, py::handle b, py::handle x,
+                        py::handle factors, py::handle records, py::handle b, py::handle x,
                         py::handle logarithm, int64_t threads) {
     const int side_axes = goal == PYSME_GOAL_DETERMINANT ? 0 : flags & SIDE_IS_VECTOR ? 1 : 2;
     Stack stack;
@@ -76,14 +74,14 @@ inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a
     s.rows = from_end(a, 2);
     s.columns = from_end(a, 1);
     s.sides = x.is_none() || side_axes == 0 ? 0 : side_axes == 1 ? 1 : from_end(x, 1);
-    s.step_count = steps.is_none() ? std::min(s.rows, s.columns) : from_end(steps, 1);
+    s.record_count = records.is_none() ? std::min(s.rows, s.columns) : from_end(records, 1);
     s.b_rows = b.is_none() ? 0 : from_end(b, side_axes);
     s.a = stack.take(a, 2);
     s.factors = stack.take(factors, 2);
-    s.steps = stack.take(steps, 1);
+    s.records = stack.take(records, 1);
     s.b = stack.take(b, side_axes);
     s.x = stack.take(x, side_axes);
-    s.logarithm = stack.take(logarithm, 0);
+    s.reals = stack.take(logarithm, 0);
     s.goal = goal;
     s.a.structure = structure;
     s.a.upper = flags & UPPER;
@@ -92,19 +90,43 @@ inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a
     s.clears = flags & CLEARS;
     s.scrutiny = flags & SEEKS_NOISE ? _PYSME_SCRUTINY_FOR_NOISE : _PYSME_SCRUTINY_NONE;
 
-    const double items = stack.tidy();
-    if (items == 0) return py::none();
-    const double work =
-        items * double(s.rows) * double(s.columns + 1) * double(s.step_count + s.sides + 8);
-    _pysme_failure failure;
-    count_call();
-    const auto call = [&](const pysme_options *options) {
-        return _pysme_solve(&s, stack.axes, size_t(stack.count), options, &failure);
-    };
-    if (!run(work, threads, call)) throw py::error_already_set();
+    const _pysme_failure failure = stack.solve(s, threads);
     if (failure.column == 0 && failure.suspect_item == 0) return py::none();
     return py::make_tuple((failure.column ? failure.item : failure.suspect_item) - 1,
                           failure.column);
+}
+
+// A QR in slabs, of the first `count` columns. Without `factors`, `a` holds them already.
+inline py::object reflect(py::handle a, py::handle factors, py::handle records, int64_t count,
+                          py::handle b, py::handle x, py::handle squares, int64_t threads) {
+    Stack stack;
+    _pysme_system s = {};
+    s.rows = from_end(a, 2);
+    s.columns = from_end(a, 1);
+    s.sides = x.is_none() ? 0 : from_end(x, 1);
+    s.record_count = s.b_rows = count;
+    s.a = stack.take(a, 2);
+    s.factors = stack.take(factors, 2);
+    s.records = stack.take(records, 1);
+    s.b = stack.take(b, 2);
+    s.x = stack.take(x, 2);
+    s.reals = stack.take(squares, 1);
+    s.goal = PYSME_GOAL_SLAB_QR;
+    s.is_factored = factors.is_none();
+    stack.solve(s, threads);
+    return py::none();
+}
+
+// Returns whether it has converged.
+inline py::object orthogonalise(py::handle rows, int64_t order, int64_t threads) {
+    const Matrix given(as_array(rows), known_type(PyArray_DESCR(as_array(rows))));
+    bool has_converged;
+    const auto call = [&](const pysme_options *options) {
+        return _pysme_orthogonalise(&given.data, order, options, &has_converged);
+    };
+    if (!run(100 * double(order) * double(order) * double(order), threads, call))
+        throw py::error_already_set();
+    return py::bool_(has_converged);
 }
 
 // Up to this order, checking the operands in Python is a good part of the time.

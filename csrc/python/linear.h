@@ -6,6 +6,11 @@
 // Set once, at import.
 inline PyObject *general_linear, *bias_keyword, *activation_keyword, *residual_keyword;
 
+constexpr std::pair<pysme_activation, const char *> ACTIVATIONS[] = {{PYSME_RELU, "relu"},
+                                                                     {PYSME_GELU, "gelu"},
+                                                                     {PYSME_GELU_TANH, "gelu_tanh"},
+                                                                     {PYSME_SILU, "silu"}};
+
 struct PlainLinear : PlainCall {
     Layer own;
 
@@ -18,11 +23,9 @@ struct PlainLinear : PlainCall {
     }
 
     bool take_activation(PyObject *value) {
-        // In the order of pysme_activation.
-        const char *const names[] = {"relu", "gelu", "gelu_tanh", "silu"};
-        for (int i = 0; PyUnicode_CheckExact(value) && i < 4; i++)
-            if (PyUnicode_CompareWithASCIIString(value, names[i]) == 0)
-                return own.activation = uint8_t(PYSME_RELU + i), true;
+        for (const auto &[code, name] : ACTIVATIONS)
+            if (PyUnicode_CheckExact(value) && PyUnicode_CompareWithASCIIString(value, name) == 0)
+                return own.activation = code, true;
         return value == Py_None;
     }
 

@@ -1,14 +1,15 @@
 // pysme._core. It trusts the Python package to pass arrays and dtypes where its stub says so.
+#include "constants.h"
 #include "dlpack.h"
 #include "level3.h"
 #include "linalg.h"
 #include "linear.h"
-#include "patch_dot.h"
-#include "patch_fortran.h"
-#include "patch_linalg.h"
+#include "patch/dot.h"
+#include "patch/fortran.h"
+#include "patch/linalg.h"
+#include "patch/slots.h"
 #include "positional.h"
 #include "prepared.h"
-#include "slots.h"
 
 namespace {
 
@@ -44,6 +45,7 @@ py::object make_linear(py::handle general, const std::string &doc) {
 PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0) throw py::error_already_set();
 
+    define_constants(m);
     py::class_<Panels>(m, "Panels")
         .def(py::init<py::handle, bool>())
         .def(py::init<py::handle, uint8_t, uint8_t, int64_t, py::handle, py::handle>())
@@ -67,6 +69,9 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     define_positional<level3::triangular>(m, "triangular");
     define_positional<linalg::solve>(m, "solve");
     define_positional<linalg::solve_if_plain>(m, "solve_if_plain");
+    define_positional<linalg::reflect>(m, "reflect");
+    m.def("slab_records", _pysme_slab_records);
+    define_positional<linalg::orthogonalise>(m, "orthogonalise");
     define_positional<linalg::is_finite>(m, "is_finite");
 
     m.def("set_loops", patch::set_loops);

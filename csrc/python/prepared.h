@@ -50,11 +50,11 @@ inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dt
     const Matmul call = prepared(a, b, out, dtype, order, threads, allow_f16_sums, mode, panels);
     Strided arrays[] = {Strided::of(call.a, call.a_type), Strided::of(call.b, call.b_type),
                         call.out ? Strided::of(call.out, call.result_type) : Strided{}};
-    std::vector<npy_intp> steps[3];
+    std::vector<npy_intp> given[3];
     for (int i = 0; i < (call.out ? 3 : 2); i++) {
-        for (const py::handle step : strides[py::int_(i)])
-            steps[i].push_back(step.cast<npy_intp>());
-        arrays[i].strides = steps[i].data();
+        for (const py::handle stride : strides[py::int_(i)])
+            given[i].push_back(stride.cast<npy_intp>());
+        arrays[i].strides = given[i].data();
     }
 
     Product product;
@@ -62,15 +62,19 @@ inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dt
         throw py::error_already_set();
     if (product.is_empty()) return py::none();
     if (!call.out) {
-        steps[2].resize(product.dimensions);
-        product.lay_out(PyDataType_ELSIZE(call.result_dtype), call.order, steps[2].data());
+        given[2].resize(product.dimensions);
+        product.lay_out(PyDataType_ELSIZE(call.result_dtype), call.order, given[2].data());
         // Any aligned address will do.
-        arrays[2] = {steps, product.dimensions, product.shape, steps[2].data(), call.result_type};
+        arrays[2] = {given, product.dimensions, product.shape, given[2].data(), call.result_type};
     }
     product.aim(arrays[2], call.packed_b, allow_f16_sums);
-    pysme_plan found;
+    _pysme_explanation found;
     check(product.explain(threads, mode, &found));
-    return py::make_tuple(found.backend, found.kernel, found.route, found.threads,
-                          py::make_tuple(found.mc, found.nc, found.kc),
-                          py::make_tuple(found.mr, found.nr), found.scratch_bytes, found.sum_type);
+    const pysme_plan &p = found.plan;
+    const auto operand = [&](int i) {
+        return py::make_tuple(found.sources[i], found.is_staged[i], found.accesses[i]);
+    };
+    return py::make_tuple(p.backend, p.kernel, p.route, p.threads, py::make_tuple(p.mc, p.nc, p.kc),
+                          py::make_tuple(p.mr, p.nr), p.scratch_bytes, p.sum_type, found.entry,
+                          py::make_tuple(operand(0), operand(1)), found.sink);
 }

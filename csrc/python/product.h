@@ -19,10 +19,11 @@ struct Strided {
                 PyArray_STRIDES(array), type};
     }
 
-    // Axes count back from the last, which is 1. One that is missing or has no steps broadcasts.
+    // Axes count back from the last, which is 1. One that is missing or has a length of 1
+    // broadcasts.
     npy_intp size(int back) const { return back <= dimensions ? shape[dimensions - back] : 1; }
     npy_intp stride(int back) const { return back <= dimensions ? strides[dimensions - back] : 0; }
-    npy_intp step(int back) const { return size(back) == 1 ? 0 : stride(back); }
+    npy_intp broadcast_stride(int back) const { return size(back) == 1 ? 0 : stride(back); }
 };
 
 // Functions that return false, or null, have set a Python exception.
@@ -71,7 +72,8 @@ class Product {
                     return refuse("operands could not be broadcast together: batch axis %zd has "
                                   "lengths %zd and %zd",
                                   axis, own, size);
-            axes[axis] = {size, a.step(a_core + back), b.step(b_core + back), 0};
+            axes[axis] = {
+                size, {a.broadcast_stride(a_core + back), b.broadcast_stride(b_core + back), 0}};
             shape[axis] = size;
             items *= double(size);
         }
@@ -111,8 +113,7 @@ class Product {
         product.packed_b = packed_b;
         product.allow_f16_sums = allow_f16_sums;
         for (int axis = 0; axis < axis_count; axis++)
-            axes[axis].c_stride = c.step(core + axis_count - axis);
-        if (is_complex(product.a.type) != is_complex(product.b.type)) take_parts_as_items();
+            axes[axis].strides[2] = c.broadcast_stride(core + axis_count - axis);
     }
 
     bool is_empty() const { return items == 0 || product.m == 0 || product.n == 0; }
@@ -126,27 +127,17 @@ class Product {
         });
     }
 
-    pysme_status explain(int64_t threads, uint8_t mode, pysme_plan *plan) {
+    pysme_status explain(int64_t threads, uint8_t mode, _pysme_explanation *found) {
         const pysme_options options = {threads, nullptr, nullptr};
-        return _pysme_explain_stack(&product, axes, axis_count, &options, mode, plan);
+        return _pysme_explain_stack(&product, axes, axis_count, &options, mode, found);
     }
 
   private:
     pysme_product product;
     bool has_rows, has_columns;
     int axis_count;
-    _pysme_axis axes[NPY_MAXDIMS + 1];
+    _pysme_axis axes[NPY_MAXDIMS];
     double items;
-
-    // A real operand meets the real and the imaginary parts of the other as a stack of two, which
-    // the library joins to its rows or columns where it can.
-    void take_parts_as_items() {
-        const bool is_single = product.c.type == PYSME_C64;
-        const int64_t part = is_single ? sizeof(float) : sizeof(double);
-        axes[axis_count++] = {2, part * is_complex(product.a.type),
-                              part * is_complex(product.b.type), part};
-        product.a.type = product.b.type = product.c.type = is_single ? PYSME_F32 : PYSME_F64;
-    }
 
     static bool refuse(const char *format, Py_ssize_t x, Py_ssize_t y, Py_ssize_t z) {
         char whole[160] = "matmul: ";
@@ -164,9 +155,10 @@ class Product {
     // none moves along both.
     static int lies_inside(const _pysme_axis &x, const _pysme_axis &y) {
         int verdict = -1;
-        for (const auto stride : {&_pysme_axis::a_stride, &_pysme_axis::b_stride})
-            if (x.*stride != 0 && y.*stride != 0)
-                verdict = verdict != 0 && std::abs(x.*stride) < std::abs(y.*stride);
+        for (const int operand : {0, 1})
+            if (x.strides[operand] != 0 && y.strides[operand] != 0)
+                verdict =
+                    verdict != 0 && std::abs(x.strides[operand]) < std::abs(y.strides[operand]);
         return verdict;
     }
 

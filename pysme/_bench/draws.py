@@ -51,7 +51,8 @@ class Draw:
         macs = self.m * self.n * self.k
         return self.items * macs <= _MOST_MACS and self.items * elements <= _MOST_ELEMENTS
 
-    def prepare(self) -> Contest:
+    def operands(self) -> tuple[Array, Array, Array]:
+        """a, b and the result."""
         stack = (self.items,) * (self.items > 1)
         a_order, b_order, out_order = self.orders
         a = _ARRANGE[a_order](random_array((*stack, self.m, self.k), self.dtype))
@@ -59,9 +60,12 @@ class Draw:
             b = a.T
         else:
             b = _ARRANGE[b_order](random_array((1, *stack, self.k, self.n), self.dtype)[0])
-        out = _ARRANGE[out_order](np.empty((*stack, self.m, self.n), self.dtype))
+        return a, b, _ARRANGE[out_order](np.empty((*stack, self.m, self.n), self.dtype))
+
+    def prepare(self) -> Contest:
+        a, b, out = self.operands()
         contest = cases.matmul_contest(a, b, out=out)
-        if b_order == "a.T" and self.dtype.kind == "c":
+        if self.orders[1] == "a.T" and self.dtype.kind == "c":
             # A peer may sum the squares of each part separately. Those sums are about sqrt(k) times
             # their difference, and so is their error, which takes under a sixteenth of its bound.
             _, *peers = contest.statements

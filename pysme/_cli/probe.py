@@ -21,7 +21,7 @@ from pysme._bench import cblas, suite, timing
 from pysme._bench.cases import Array, Case, DType, random_array
 from pysme._cli import digests, model_check
 from pysme._cli.settings import configured
-from pysme._loops import TYPE_NAMES
+from pysme._core import TYPE_NAMES
 
 SHAPES = [(3, 4, 5), (45, 33, 33), (17, 130, 67), (1, 300, 70), (300, 1, 70), (80, 80, 129)]
 LARGE_SHAPES = [(700, 600, 1900), (20, 20, 9000), (16, 2100, 1024)]

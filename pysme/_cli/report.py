@@ -7,7 +7,7 @@ import sys
 import time
 
 from pysme import _core
-from pysme._loops import TYPE_NAMES
+from pysme._core import TYPE_NAMES
 from pysme._patch.doors import left_alone
 
 _ROWS_SHOWN = 20

@@ -21,7 +21,7 @@ def configured(**variables: str) -> Iterator[None]:
 
 def held_to(engine: str) -> contextlib.AbstractContextManager[None]:
     """Gives SME2's work to "neon" or to the "unit", whatever the estimate of their times."""
-    tuning = f"{os.environ.get('_PYSME_TUNING', '')},unit_least_macs=1,unit_time_percent={10**9}"
+    tuning = f"{os.environ.get('_PYSME_TUNING', '')},unit_time_percent={10**9}"
     return configured(
         **{"neon": {"PYSME_BACKEND": "neon"}, "unit": {"_PYSME_TUNING": tuning}}.get(engine, {})
     )

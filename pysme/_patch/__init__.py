@@ -2,7 +2,7 @@
 
 Each way in is a door: a context manager that changes one thing and puts it back. A door that finds
 NumPy or SciPy other than it expects stays shut, and leaves a note for the report. What a door does
-with a call follows the one rule of csrc/python/patch_rule.h.
+with a call follows the one rule of csrc/python/patch/rule.h.
 """
 
 import os

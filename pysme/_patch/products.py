@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pysme import _core
 from pysme._arrays import converted
-from pysme._loops import is_numpy_kernel_type, type_code
+from pysme._loops import is_numpy_kernel_type, keeping_real, type_code
 from pysme._machine import get_reproducible
 from pysme._matmul import matmul
 from pysme._patch.doors import Attempt, left_alone, redirecting, tallied
@@ -74,8 +74,9 @@ def _general_dot(a: Any, b: Any, has_out: bool, is_inner: bool) -> Attempt:
     result = np.ndarray.__new__(
         np.memmap if type(a) is type(b) is np.memmap else np.ndarray, shape, dtype
     )
+    loop = keeping_real(left.dtype, right.dtype, dtype) if dtype.kind == "c" else (dtype,) * 3
     with np.errstate(all="ignore"):
-        operands = converted(left, dtype), converted(right, dtype), np.asarray(result)
+        operands = converted(left, loop[0]), converted(right, loop[1]), np.asarray(result)
     tallied(
         "inner" if is_inner else "dot", dtype, (1, m, n, k), lambda: _multiply_all_pairs(*operands)
     )

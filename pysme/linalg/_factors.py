@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from pysme import _core
 from pysme._arrays import as_array, blas_dtype, converted, may_overlap
-from pysme._machine import thread_ceiling
-from pysme.linalg._system import (
+from pysme._core import (
     CLEARS,
     CONJUGATE,
     FACTOR,
@@ -23,6 +22,9 @@ from pysme.linalg._system import (
     TRIANGULAR,
     UNIT_TRIANGULAR,
     UPPER,
+)
+from pysme._machine import thread_ceiling
+from pysme.linalg._system import (
     Array,
     copy_as,
     noise_message,

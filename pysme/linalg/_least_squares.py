@@ -58,13 +58,6 @@ def _solve_triangle(
     return _Fit(x.astype(r.dtype, copy=False), np.empty(0), rank, values)
 
 
-def _column_squares(pieces: Array, threads: int | None) -> Array:
-    """For a stack of pieces of the same columns."""
-    columns = pieces.transpose(2, 0, 1)[:, :, None, :]
-    squares = matmul(columns.conj(), columns.mT, threads=threads)[:, :, 0, 0].real
-    return np.asarray(matmul(squares, np.ones(len(pieces), squares.dtype), threads=threads))
-
-
 def _fit(a: Array, b: Array, dtype: DType, cutoff: float, threads: int | None) -> _Fit | None:
     (rows, columns), ceiling = a.shape, 0 if threads is None else thread_ceiling(threads)
     if rows < columns:
@@ -79,8 +72,7 @@ def _fit(a: Array, b: Array, dtype: DType, cutoff: float, threads: int | None) -
     r = reflections.r()
     fit = _solve_triangle(r[:, :columns], False, r[:, columns:], cutoff, threads)
     if fit and fit.rank == columns < rows:
-        squares = sum(_column_squares(y, threads) for y in reflections.leftovers())
-        return fit._replace(residuals=np.asarray(squares))
+        return fit._replace(residuals=reflections.leftovers)
     return fit
 
 

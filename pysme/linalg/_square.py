@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 
 from pysme import _core
 from pysme._arrays import as_array, is_ready
-from pysme._machine import thread_ceiling
-from pysme.linalg._system import (
+from pysme._core import (
     CLEARS,
     DETERMINANT,
     FACTOR,
@@ -23,6 +22,9 @@ from pysme.linalg._system import (
     SIDE_IS_VECTOR,
     SOLVE,
     UPPER,
+)
+from pysme._machine import thread_ceiling
+from pysme.linalg._system import (
     Array,
     check_square,
     copy_as,

@@ -1,4 +1,4 @@
-"""What the functions share: the native call's codes, NumPy's rules for operands, and failures."""
+"""What the functions share: NumPy's rules for operands, and failures."""
 
 import importlib.util
 import warnings
@@ -13,11 +13,6 @@ from pysme._arrays import is_ready
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
-
-#: As ``_pysme_goal`` and ``pysme_structure`` in the C headers, and the flags of linalg.h.
-FACTOR, SOLVE, SOLVE_TRANSPOSED, INVERT, DETERMINANT, QR = range(6)
-GENERAL, _, HERMITIAN, TRIANGULAR, UNIT_TRIANGULAR = range(5)
-UPPER, CONJUGATE, IS_FACTORED, CLEARS, SIDE_IS_VECTOR, SEEKS_NOISE = 1, 2, 4, 8, 16, 32
 
 _DTYPES: dict[str, DType] = {char: np.dtype(char) for char in "fdFD"}
 

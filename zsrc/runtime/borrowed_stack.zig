@@ -18,13 +18,18 @@ pub fn call(context: anytype, comptime function: fn (@TypeOf(context)) void) err
     pysme_call_on_stack(context, erased.run, @intFromPtr(memory) + bytes);
 }
 
-extern fn pysme_call_on_stack(argument: *anyopaque, function: *const fn (*anyopaque) callconv(.c) void, top: usize) void;
+extern fn pysme_call_on_stack(
+    argument: *anyopaque,
+    function: *const fn (*anyopaque) callconv(.c) void,
+    top: usize,
+) void;
 
 // The frame pointer remembers the old stack.
 comptime {
     const name = if (builtin.os.tag == .macos) "_pysme_call_on_stack" else "pysme_call_on_stack";
     const hidden = if (builtin.os.tag == .macos) ".private_extern " else ".hidden ";
-    asm (".text\n.p2align 4\n.globl " ++ name ++ "\n" ++ hidden ++ name ++ "\n" ++ name ++ ":\n" ++ if (builtin.cpu.arch == .aarch64)
+    asm (".text\n.p2align 4\n.globl " ++ name ++ "\n" ++ hidden ++ name ++ "\n" ++
+            name ++ ":\n" ++ if (builtin.cpu.arch == .aarch64)
             \\ stp x29, x30, [sp, #-16]!
             \\ mov x29, sp
             \\ mov sp, x2

@@ -11,7 +11,7 @@ pub const Affinity = system.Affinity;
 
 pub fn detectTopology() Topology {
     var topology = system.detectTopology();
-    topology.caches.is_intel = !is_arm and @import("x86.zig").isIntel();
+    topology.family = if (!is_arm) @import("x86.zig").family() else if (builtin.os.tag == .macos) .apple else .generic;
     return topology;
 }
 
@@ -55,17 +55,24 @@ pub const FloatState = struct {
 
     /// Those of `Exceptions` whose flags are set.
     pub fn raised(state: FloatState) u64 {
-        return (if (is_arm) state.flags else state.modes) & (Exceptions.invalid | Exceptions.overflow | Exceptions.underflow);
+        return (if (is_arm) state.flags else state.modes) & (Exceptions.invalid |
+            Exceptions.overflow | Exceptions.underflow);
     }
 
     /// With the same flags, but rounding to nearest, keeping subnormals and trapping nothing.
     pub fn withStandardModes(state: FloatState) FloatState {
         const x86_flags, const x86_traps_off = .{ 0x3f, 0x1f80 };
-        return if (is_arm) .{ .modes = 0, .flags = state.flags } else .{ .modes = state.modes & x86_flags | x86_traps_off };
+        return if (is_arm)
+            .{ .modes = 0, .flags = state.flags }
+        else
+            .{ .modes = state.modes & x86_flags | x86_traps_off };
     }
 
     pub fn raising(state: FloatState, exceptions: u64) FloatState {
-        return if (is_arm) .{ .modes = state.modes, .flags = state.flags | exceptions } else .{ .modes = state.modes | exceptions };
+        return if (is_arm)
+            .{ .modes = state.modes, .flags = state.flags | exceptions }
+        else
+            .{ .modes = state.modes | exceptions };
     }
 
     /// A write stalls the pipeline, so only what has changed is written.

@@ -111,7 +111,7 @@ fn cgroupCpus(comptime read: anytype, membership: []const u8) i64 {
 }
 
 fn detectCaches() topology.Caches {
-    var caches: topology.Caches = .{ .page = @intCast(std.heap.pageSize()) };
+    var caches: topology.Caches = .{};
     const folder = "/sys/devices/system/cpu/cpu0/cache/index{d}/";
     var text: [256]u8 = undefined;
     for (0..8) |index| {
@@ -123,7 +123,11 @@ fn detectCaches() topology.Caches {
         if (level == 1) caches.l1 = bytes else caches.last = bytes;
         if (level == 2) {
             const sharers = topology.countCpuList(readFile(&text, folder ++ "shared_cpu_list", .{index}));
-            const siblings = topology.countCpuList(readFile(&text, "/sys/devices/system/cpu/cpu0/topology/thread_siblings_list", .{}));
+            const siblings = topology.countCpuList(readFile(
+                &text,
+                "/sys/devices/system/cpu/cpu0/topology/thread_siblings_list",
+                .{},
+            ));
             caches.l2 = @divFloor(bytes, @max(@divFloor(sharers, siblings), 1));
             caches.cluster_l2 = @max(caches.cluster_l2, bytes);
         }

@@ -73,15 +73,21 @@ fn Reader(comptime lookUp: fn ([:0]const u8, []u8) []const u8) type {
                 level.* = .{
                     .cores = cores,
                     .cores_per_l2 = number("hw.perflevel{d}.cpusperl2", .{index}) orelse cores,
-                    .is_efficiency = std.mem.startsWith(u8, read(&name, "hw.perflevel{d}.name", .{index}), "Efficiency"),
+                    .is_efficiency = std.mem.startsWith(
+                        u8,
+                        read(&name, "hw.perflevel{d}.name", .{index}),
+                        "Efficiency",
+                    ),
                 };
             }
-            var result: topology.Topology = .{ .cpus = number("hw.activecpu", .{}) orelse 1, .units = topology.countUnits(levels[0..count]) };
+            var result: topology.Topology = .{
+                .cpus = number("hw.activecpu", .{}) orelse 1,
+                .units = topology.countUnits(levels[0..count]),
+            };
             for (levels[0..count]) |level| result.efficiency_cpus += if (level.is_efficiency) level.cores else 0;
 
             // The generic cache keys describe the efficiency cluster, so ask for the fastest level's.
             const caches = &result.caches;
-            caches.page = number("hw.pagesize", .{}) orelse caches.page;
             caches.l1 = number("hw.perflevel0.l1dcachesize", .{}) orelse caches.l1;
             if (number("hw.perflevel0.l2cachesize", .{})) |bytes| {
                 caches.cluster_l2 = bytes;
@@ -111,7 +117,8 @@ fn MacWith(comptime keys: []const u8) type {
 }
 
 test "an M4 on macOS 15.0 has SME2, and multiplies bfloat16 without BFDOT" {
-    const features = MacWith("hw.optional.arm.FEAT_SME=1 hw.optional.arm.FEAT_SME2=1 hw.optional.arm.FEAT_BF16=1").armFeatures();
+    const features =
+        MacWith("hw.optional.arm.FEAT_SME=1 hw.optional.arm.FEAT_SME2=1 hw.optional.arm.FEAT_BF16=1").armFeatures();
     try std.testing.expect(features.eql(.initMany(&.{ .neon, .sme, .sme2, .bf16 })));
     try std.testing.expect(!MacWith("hw.optional.arm.FEAT_SME=0").armFeatures().contains(.sme));
 }
@@ -131,5 +138,9 @@ test "the units of an M4, an M4 Pro and an M5 Max, without their efficiency clus
     const efficiency = "hw.perflevel1.physicalcpu=4 hw.perflevel1.cpusperl2=4 hw.perflevel1.name=Efficiency";
     try expectUnits(1, "hw.perflevel0.physicalcpu=4 hw.perflevel0.cpusperl2=4", efficiency);
     try expectUnits(2, "hw.perflevel0.physicalcpu=10 hw.perflevel0.cpusperl2=5", efficiency);
-    try expectUnits(3, "hw.perflevel0.physicalcpu=6 hw.perflevel0.cpusperl2=6", "hw.perflevel1.physicalcpu=12 hw.perflevel1.cpusperl2=6 hw.perflevel1.name=Performance");
+    try expectUnits(
+        3,
+        "hw.perflevel0.physicalcpu=6 hw.perflevel0.cpusperl2=6",
+        "hw.perflevel1.physicalcpu=12 hw.perflevel1.cpusperl2=6 hw.perflevel1.name=Performance",
+    );
 }

@@ -9,23 +9,28 @@ pub const max_workers = 256;
 const poll_ns = 10 * std.time.ns_per_ms;
 const stack_bytes = 512 << 10;
 
+pub const Cancel = ?*const fn (?*anyopaque) callconv(.c) bool;
+
 /// The thread that called the library, as the workers of its jobs need to know it.
 pub const Caller = struct {
     /// Asked, by the caller alone, whether to stop.
-    cancel: ?*const fn (?*anyopaque) callconv(.c) bool = null,
+    cancel: Cancel = null,
     context: ?*anyopaque = null,
     cancelled: Atomic(bool) = .init(false),
     shield: signals.Shield = .{},
-    /// Workers run where the caller may. It is set before any job that has several.
+    /// Workers run where the caller may, if that has been read.
     affinity: cpu.Affinity = undefined,
+    has_affinity: bool = false,
 
     /// Returns how many CPUs it may use. A count up to `oldest_ns` old will do, and then workers stay
     /// where they are.
     pub fn readAffinity(caller: *Caller, oldest_ns: i64) i64 {
         const now = nanoseconds(.MONOTONIC);
+        const is_recent = oldest_ns > 0 and now - affinity_read_at.load(.monotonic) < oldest_ns;
+        if (is_recent) return allowed_cpus.load(.monotonic);
         caller.affinity = .{};
-        if (oldest_ns > 0 and now - affinity_read_at.load(.monotonic) < oldest_ns) return allowed_cpus.load(.monotonic);
         caller.affinity.read();
+        caller.has_affinity = true;
         const count = caller.affinity.count() orelse max_workers;
         allowed_cpus.store(count, .monotonic);
         affinity_read_at.store(now, .monotonic);
@@ -73,7 +78,9 @@ const Job = struct {
         while (task < job.tasks) : (task = job.next.fetchAdd(1, .monotonic)) {
             // Behind its shield the caller's poll is costly, and the task itself knows when one is due.
             const is_shielded = worker == 0 and job.caller.shield.is_up;
-            if (task > 0 and if (is_shielded) job.caller.cancelled.load(.monotonic) else job.caller.poll(worker)) return;
+            if (task > 0 and if (is_shielded) job.caller.cancelled.load(.monotonic) else job.caller.poll(worker)) {
+                return;
+            }
             job.function(job.context, task, worker);
             if (worker != 0 and wouldHoldUpTheEnd(task, job.next.load(.monotonic), job.tasks, job.workers)) return;
         }
@@ -138,7 +145,14 @@ pub fn run(demand: Demand, caller: *Caller, context: anytype, comptime function:
                 function(@as(@TypeOf(context), @ptrCast(@alignCast(pointer))), task, worker);
             }
         };
-        var job: Job = .{ .context = @constCast(context), .function = erased.call, .tasks = demand.tasks, .workers = workers, .caller = caller, .float_state = .read() };
+        var job: Job = .{
+            .context = @constCast(context),
+            .function = erased.call,
+            .tasks = demand.tasks,
+            .workers = workers,
+            .caller = caller,
+            .float_state = .read(),
+        };
         share(&job, workers - 1);
         cpu.FloatState.read().raising(job.raised.load(.monotonic)).restore();
     }
@@ -176,15 +190,20 @@ fn signal(condition: *std.c.pthread_cond_t, times: usize) void {
     for (0..times) |_| _ = std.c.pthread_cond_signal(condition);
 }
 
-/// Or until it is time to poll for cancellation.
+/// Sleeps until the workers have finished, or until it is time to poll for cancellation.
 fn sleepUntilFinished(joined: usize) void {
     const deadline = nanoseconds(.REALTIME) + poll_ns;
-    const time: std.c.timespec = .{ .sec = @divFloor(deadline, std.time.ns_per_s), .nsec = @mod(deadline, std.time.ns_per_s) };
+    const time: std.c.timespec = .{
+        .sec = @divFloor(deadline, std.time.ns_per_s),
+        .nsec = @mod(deadline, std.time.ns_per_s),
+    };
     _ = std.c.pthread_mutex_lock(&pool.mutex);
     defer _ = std.c.pthread_mutex_unlock(&pool.mutex);
     pool.caller_sleeps.store(true, .seq_cst);
     defer pool.caller_sleeps.store(false, .monotonic);
-    if (pool.finished.load(.seq_cst) < joined) _ = std.c.pthread_cond_timedwait(&pool.worker_finished, &pool.mutex, &time);
+    if (pool.finished.load(.seq_cst) < joined) {
+        _ = std.c.pthread_cond_timedwait(&pool.worker_finished, &pool.mutex, &time);
+    }
 }
 
 fn startWorker() bool {
@@ -210,7 +229,7 @@ fn workerMain(_: ?*anyopaque) callconv(.c) ?*anyopaque {
     while (true) {
         const seat = takeSeat();
         const job = pool.job;
-        affinity.adopt(&job.caller.affinity);
+        if (job.caller.has_affinity) affinity.adopt(&job.caller.affinity);
         job.float_state.restore();
         job.work(seat);
         const raised = cpu.FloatState.read().raised();
@@ -264,15 +283,22 @@ const Tally = struct {
 test "every task runs once, job after job" {
     prepare(0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
-    var never: Caller = .{ .affinity = .{} };
-    for (0..300) |round| run(.{ .workers = 1 + round % 7, .tasks = runs.len, .is_brief = round % 2 == 0 }, &never, &Tally{ .runs = &runs }, Tally.count);
+    var never: Caller = .{};
+    for (0..300) |round| {
+        run(
+            .{ .workers = 1 + round % 7, .tasks = runs.len, .is_brief = round % 2 == 0 },
+            &never,
+            &Tally{ .runs = &runs },
+            Tally.count,
+        );
+    }
     for (runs) |count| try std.testing.expectEqual(300, count.raw);
 }
 
 test "a cancelled job stops between tasks" {
     prepare(0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
-    var already: Caller = .{ .cancelled = .init(true), .affinity = .{} };
+    var already: Caller = .{ .cancelled = .init(true) };
     run(.{ .workers = 2, .tasks = runs.len }, &already, &Tally{ .runs = &runs }, Tally.count);
     try std.testing.expectEqual(1, runs[0].raw);
     for (runs[1..]) |count| try std.testing.expectEqual(0, count.raw);
@@ -281,7 +307,7 @@ test "a cancelled job stops between tasks" {
 test "a brief job on its own starts no worker" {
     prepare(0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
-    var never: Caller = .{ .affinity = .{} };
+    var never: Caller = .{};
     pool.last_job_ended = 0;
     const started = pool.started;
     run(.{ .workers = started + 2, .tasks = runs.len, .is_brief = true }, &never, &Tally{ .runs = &runs }, Tally.count);

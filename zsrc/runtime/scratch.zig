@@ -4,8 +4,16 @@ const std = @import("std");
 const builtin = @import("builtin");
 
 const huge_page = 2 << 20;
+/// Every region begins on a cache line of its own, on any CPU.
+pub const alignment = 128;
 /// Idle arenas beyond this total are returned to the system.
-pub const retained_limit = 256 << 20;
+var retained_limit: usize = 0;
+
+/// A call reserves for the most that each worker could need, and so the limit grows with their number.
+/// Only the pages that have been used take up memory.
+pub fn prepare(cpus: i64) void {
+    retained_limit = @max(256 << 20, @as(usize, @intCast(cpus)) * (64 << 20));
+}
 
 /// Lies at the start of its own mapping, which is a whole number of huge pages.
 const Arena = extern struct { bytes: usize };
@@ -37,7 +45,14 @@ pub const ration = struct {
 const Pages = []align(std.heap.page_size_min) u8;
 
 fn map(bytes: usize) error{NoMemory}!Pages {
-    const address = std.c.mmap(null, bytes, .{ .READ = true, .WRITE = true }, .{ .TYPE = .PRIVATE, .ANONYMOUS = true }, -1, 0);
+    const address = std.c.mmap(
+        null,
+        bytes,
+        .{ .READ = true, .WRITE = true },
+        .{ .TYPE = .PRIVATE, .ANONYMOUS = true },
+        -1,
+        0,
+    );
     if (address == std.c.MAP_FAILED) return error.NoMemory;
     const pages = @as([*]align(std.heap.page_size_min) u8, @ptrCast(@alignCast(address)))[0..bytes];
     // Huge pages spare the TLB, and spread a packed block evenly over the sets of L2.
@@ -78,7 +93,9 @@ fn takeIdle(least: usize) ?*Arena {
         var best: ?struct { slot: *std.atomic.Value(usize), entry: usize } = null;
         for (&idle) |*slot| {
             const entry = slot.load(.monotonic);
-            if (entry & count_mask < least or (best != null and entry & count_mask >= best.?.entry & count_mask)) continue;
+            if (entry & count_mask < least or (best != null and entry & count_mask >= best.?.entry & count_mask)) {
+                continue;
+            }
             best = .{ .slot = slot, .entry = entry };
             if (entry & count_mask == least) break;
         }
@@ -104,7 +121,7 @@ fn take(bytes: usize) error{NoMemory}!*Arena {
 
 fn giveBack(arena: *Arena) void {
     const bytes = arena.bytes;
-    if (retained.fetchAdd(bytes, .monotonic) + bytes <= retained_limit) {
+    if (retained.fetchAdd(bytes, .monotonic) + bytes <= retained_limit and bytes / huge_page <= count_mask) {
         const entry = @intFromPtr(arena) | bytes / huge_page;
         for (&idle) |*slot| if (slot.cmpxchgStrong(0, entry, .release, .monotonic) == null) return;
     }
@@ -137,12 +154,16 @@ pub const Lease = struct {
     }
 };
 
-/// Lays out consecutive regions of scratch memory, each on a cache line of its own.
+pub fn aligned(bytes: i64) i64 {
+    return (bytes + alignment - 1) & -alignment;
+}
+
+/// Lays out consecutive regions of scratch memory.
 pub const Layout = struct {
     bytes: i64 = 0,
 
     pub fn add(layout: *Layout, bytes: i64) usize {
-        defer layout.bytes += (bytes + 127) & -128;
+        defer layout.bytes += aligned(bytes);
         return @intCast(layout.bytes);
     }
 };

@@ -10,10 +10,10 @@ pub const Caches = struct {
     cluster_l2: i64 = 4 << 20,
     /// The last level, whole.
     last: i64 = 8 << 20,
-    page: i64 = 4096,
-    /// Intel's follow 32 streams into L2, but are slow to fill L1 unless they are asked to.
-    is_intel: bool = false,
 };
+
+/// Who designed the cores. Each family has a profile in engine/profiles.
+pub const Family = enum { intel, amd, apple, generic };
 
 /// One performance level of an Apple chip.
 pub const Level = struct { cores: i64, cores_per_l2: i64, is_efficiency: bool = false };
@@ -23,6 +23,7 @@ pub const Topology = struct {
     /// Among those. Only macOS says.
     efficiency_cpus: i64 = 0,
     caches: Caches = .{},
+    family: Family = .generic,
     /// Linux does not say how many matrix units there are.
     units: i64 = 1,
 };

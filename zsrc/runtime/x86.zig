@@ -1,6 +1,7 @@
 //! x86-64 features, from CPUID and from the register state that the system has agreed to save.
 const std = @import("std");
 const Features = @import("features.zig").Features;
+const Family = @import("topology.zig").Family;
 
 const Registers = struct { eax: u32, ebx: u32, ecx: u32 };
 
@@ -30,8 +31,11 @@ fn has(register: u32, comptime bits: []const u5) bool {
     return true;
 }
 
-pub fn isIntel() bool {
-    return cpuid(0, 0).ebx == std.mem.readInt(u32, "Genu", .little);
+/// From the first four letters of the vendor's name. Hygon's cores are AMD's design.
+pub fn family() Family {
+    const letters: [4]u8 = @bitCast(cpuid(0, 0).ebx);
+    if (std.mem.eql(u8, &letters, "Genu")) return .intel;
+    return if (std.mem.eql(u8, &letters, "Auth") or std.mem.eql(u8, &letters, "Hygo")) .amd else .generic;
 }
 
 pub fn features() Features {

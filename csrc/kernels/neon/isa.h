@@ -12,7 +12,7 @@
 
 typedef sum vector __attribute__((vector_size(VECTOR_BYTES)));
 
-#include "../simd/unmasked.h"
+#include "../simd/base/unmasked.h"
 
 // Each 32-bit word of the result is the one of `low` and `high` that its WORD_PICK names.
 #define WORD_PICK(index) (0x03020100 + (index) * 0x04040404)

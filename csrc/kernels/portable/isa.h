@@ -7,7 +7,7 @@
 
 typedef sum vector __attribute__((vector_size(VECTOR_BYTES)));
 
-#include "../simd/unmasked.h"
+#include "../simd/base/unmasked.h"
 
 // Without an instruction for it, a fused multiply-add is slow. Only reproducible mode pays.
 #if defined(EXTENSION_fused) && SUM_BYTES == 4 && !defined(__ARM_FEATURE_FMA)

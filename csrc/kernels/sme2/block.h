@@ -8,7 +8,7 @@
 #include "sums.h"
 
 typedef enum {
-    B_NARROW,     // packed narrow panels
+    B_SLIM,       // packed slim panels
     B_WIDE,       // packed wide panels
     B_FIRST_PASS, // read in place once, and packed on the way if it will be used again
     B_IN_PLACE,
@@ -21,7 +21,7 @@ typedef struct {
     const char *b; // of that item
     int64_t steps, panel_bytes;
     int64_t main_columns; // those that the main shape covers
-    b_form form;          // of those columns; the rest are narrow panels, unless B is in place
+    b_form form;          // of those columns; the rest are slim panels, unless B is in place
     bool b_is_shared;
     int kind;
     lookahead ahead;
@@ -34,7 +34,7 @@ OUTLINED void prefetch_next_side(product *job) STREAMING {
     const kernel_side side = --job->sides_to_prefetch;
     const kernel_operand *x = side == SIDE_A ? &block->a : &block->b;
     const kernel_ahead *next = &block->ahead[side];
-    const int64_t pace = job->ahead.pace, lanes = side == SIDE_A ? block->m : block->n;
+    const int64_t rate = job->ahead.rate, lanes = side == SIDE_A ? block->m : block->n;
     const char *item = x->data + (job->item + 1) * x->batch_stride;
     if (job->item + 1 == block->batch)
         job->ahead = look_ahead(next->data, next->stride, next->lines, next->bytes);
@@ -42,7 +42,7 @@ OUTLINED void prefetch_next_side(product *job) STREAMING {
         job->ahead = look_ahead(item, x->depth_stride, block->k, lanes * ELEMENT_BYTES);
     else if (x->batch_stride != 0)
         job->ahead = look_ahead(item, x->lane_stride, lanes, block->k * ELEMENT_BYTES);
-    job->ahead.pace = pace;
+    job->ahead.rate = rate;
 }
 
 // A B that is read in place has no packing to fetch what is left, and would wait for each row.
@@ -64,11 +64,14 @@ INLINE char *b_panel(const product *job, int64_t j) STREAMING {
     return job->block->b.panels + j / PANEL_LANES(SIDE_B) * job->panel_bytes;
 }
 
+// The core prefetches a B that is read in place this many rows ahead of the unit.
+#define B_LEAD_ROWS 16
+
 INLINE wide_rows b_in_place(const product *job, int64_t j) STREAMING {
     const char *data = job->b + j * ELEMENT_BYTES;
     const int64_t stride = job->block->b.depth_stride;
     return (wide_rows){data, stride, (job->block->n - j) * ELEMENT_BYTES, b_panel(job, j),
-                       data + job->block->tuning->unit_prefetch_rows * stride};
+                       data + B_LEAD_ROWS * stride};
 }
 
 INLINE void multiply_last_columns(const product *job, const char *a, const wide_rows b,
@@ -102,7 +105,7 @@ INLINE void multiply_shape(const product *job, int64_t i, int64_t j, const tile_
         multiply_last_columns(job, a, packed, shape, ahead, 0, kind);
     else if (is_in_place)
         multiply_rows(a, b_in_place(job, j), job->steps, ahead, PLAIN, kind);
-    else if (job->form == B_NARROW)
+    else if (job->form == B_SLIM)
         multiply_panels(shape, a, packed, job->panel_bytes, job->steps, ahead, 0, kind);
     else
         multiply_rows(a, packed, job->steps, ahead, PLAIN, kind);
@@ -148,47 +151,43 @@ OUTLINED void multiply_first_pass(product *job, int64_t i, int64_t j) STREAMING 
     save_progress(job, ahead);
 }
 
-INLINE void begin(product *job, const patch p) STREAMING {
+INLINE void begin(product *job, const mosaic p) STREAMING {
     while (job->ahead.lines <= 0 && job->sides_to_prefetch > 0) prefetch_next_side(job);
-    begin_patch(&job->sums, p);
-}
-
-INLINE bool b_has_slow_stride(const kernel_block *block) STREAMING {
-    return (block->b.depth_stride & (block->tuning->unit_slow_stride_bytes - 1)) == 0;
+    begin_mosaic(&job->sums, p);
 }
 
 INLINE void sum_main_columns(product *job) STREAMING {
     const kernel_block *block = job->block;
-    const bool has_first_pass = job->form >= B_FIRST_PASS && !b_has_slow_stride(block);
+    const bool has_first_pass = job->form >= B_FIRST_PASS && !block->pace->b_is_crowded;
     // In every region, a later row first reaches a strip only to the right of those seen before.
     int64_t seen_until = has_first_pass ? 0 : job->main_columns;
-    patch p = {block, .shape = {1, TILES}};
+    mosaic p = {block, .shape = {1, TILES}};
     for (p.i = 0; job->main_columns > 0 && p.i < block->m; p.i += LANES) {
-        for (p.j = 0; p.j < job->main_columns; p.j = patch_end(p)) {
+        for (p.j = 0; p.j < job->main_columns; p.j = mosaic_end(p)) {
             if (!touches_region(p)) continue;
             begin(job, p);
             if (B_CAN_STAY && p.j >= seen_until) {
                 multiply_first_pass(job, p.i, p.j);
-                seen_until = patch_end(p);
+                seen_until = mosaic_end(p);
             } else {
                 multiply_main(job, p.i, p.j);
             }
-            end_patch(&job->sums, p);
+            end_mosaic(&job->sums, p);
         }
     }
 }
 
 INLINE void sum_last_columns(product *job) STREAMING {
     const kernel_block *block = job->block;
-    patch p = {block, .j = job->main_columns};
-    for (; p.j < block->n; p.j = patch_end(p)) {
+    mosaic p = {block, .j = job->main_columns};
+    for (; p.j < block->n; p.j = mosaic_end(p)) {
         p.shape.wide = block->n - p.j > PANEL_LANES(SIDE_B) ? 2 : 1;
         for (p.i = 0; p.i < block->m; p.i += p.shape.high * LANES) {
             p.shape.high = MIN(TILES / p.shape.wide, CEIL_DIV(block->m - p.i, LANES));
             if (!touches_region(p)) continue;
             begin(job, p);
             multiply_edge(job, p.i, p.j, p.shape);
-            end_patch(&job->sums, p);
+            end_mosaic(&job->sums, p);
         }
     }
 }
@@ -197,12 +196,11 @@ INLINE void sum_last_columns(product *job) STREAMING {
 INLINE b_form prepare_b(const product *job, int64_t item) STREAMING {
     const kernel_block *block = job->block;
     const bool is_wide = TILES == 4 && block->b.lane_stride == ELEMENT_BYTES;
-    const bool first_pass = B_CAN_STAY && is_wide && !b_has_slow_stride(block);
-    const int64_t first_narrow = is_wide ? job->main_columns : 0;
+    const bool first_pass = B_CAN_STAY && is_wide && !block->pace->b_is_crowded;
+    const int64_t first_slim = is_wide ? job->main_columns : 0;
     if (is_wide && !first_pass) pack_wide(&block->b, item, job->main_columns, block->k);
-    if (first_narrow < block->n)
-        pack_narrow(SIDE_B, &block->b, item, first_narrow, block->n, block->k);
-    return first_pass ? B_FIRST_PASS : is_wide ? B_WIDE : B_NARROW;
+    if (first_slim < block->n) pack_slim(SIDE_B, &block->b, item, first_slim, block->n, block->k);
+    return first_pass ? B_FIRST_PASS : is_wide ? B_WIDE : B_SLIM;
 }
 
 OUTLINED void sum_items(product *job) STREAMING {
@@ -210,11 +208,11 @@ OUTLINED void sum_items(product *job) STREAMING {
     for (int64_t item = 0; item < block->batch; item++) {
         job->item = item;
         job->ahead.lines = 0;
-        job->sides_to_prefetch = job->ahead.pace ? 2 : 0;
+        job->sides_to_prefetch = job->ahead.rate ? 2 : 0;
         job->b = block->b.data + item * block->b.batch_stride;
         job->sums.c = block->c + item * block->c_batch_stride;
         if (block->a.state == OPERAND_TO_PACK && (item == 0 || block->a.batch_stride != 0))
-            pack_narrow(SIDE_A, &block->a, item, 0, block->m, block->k);
+            pack_slim(SIDE_A, &block->a, item, 0, block->m, block->k);
         if (block->b.state == OPERAND_TO_PACK && (item == 0 || !job->b_is_shared))
             job->form = prepare_b(job, item);
         sum_main_columns(job);
@@ -237,10 +235,10 @@ INLINE word as_word(double factor) {
 // Just fast enough to fetch what comes next, and 0 if nothing needs it. Four lines for each 16
 // outer products is all that memory can give, so whatever more is wanted is left to the time of
 // packing.
-INLINE int64_t prefetch_pace(const kernel_block *block, int64_t panels) {
+INLINE int64_t prefetch_rate(const kernel_block *block, int64_t panels) {
     if (block->batch == 1 && block->ahead[SIDE_B].lines == 0) return 0;
     const int64_t item_bytes = (block->m + block->n) * block->k * ELEMENT_BYTES;
-    const bool items_are_far = (block->batch - 1) * item_bytes > block->tuning->far_stack_bytes;
+    const bool items_are_far = block->batch > 1 && block->pace->far_item_bytes;
     if (!items_are_far && block->ahead[SIDE_B].lines == 0) return 0;
     const kernel_ahead *a = &block->ahead[SIDE_A], *b = &block->ahead[SIDE_B];
     const int64_t bytes = items_are_far ? item_bytes : a->lines * a->bytes + b->lines * b->bytes;
@@ -255,7 +253,7 @@ ENTRY void block(const kernel_block *block) {
     const int64_t panels = CEIL_DIV(block->n, PANEL_LANES(SIDE_B)), steps = STEPS(block->k);
     // Integer sums come to the same wherever they start.
     const bool starts_at_c = SUM_IS_FLOAT ? block->start == START_FROM_C : block->beta != 0;
-    const int64_t pace = prefetch_pace(block, panels);
+    const int64_t rate = prefetch_rate(block, panels);
     product job = {
         .block = block,
         .sums = {.block = block,
@@ -264,17 +262,16 @@ ENTRY void block(const kernel_block *block) {
                  .scales = block->alpha != 1 && !starts_at_c,
                  .starts_at_c = starts_at_c,
                  .adds_c = block->beta != 0 && !starts_at_c,
-                 .spreads = block->any_order && steps >= block->tuning->unit_spread_steps,
-                 .c_is_far =
-                     pace || block->m * block->n * C_ELEMENT_BYTES > block->tuning->far_bytes},
+                 .spreads = block->any_order,
+                 .c_is_far = rate || block->pace->c_is_far},
         .steps = steps,
         .panel_bytes = PANEL_BYTES(block->k),
         .main_columns = MIN(block->n, panels / TILES * TILES * PANEL_LANES(SIDE_B)),
-        .form = block->b.state == OPERAND_IN_PLACE ? B_IN_PLACE : B_NARROW,
+        .form = block->b.state == OPERAND_IN_PLACE ? B_IN_PLACE : B_SLIM,
         .b_is_shared = block->batch > 1 && block->b.batch_stride == 0,
         .kind = BLAS_TYPE ? (starts_at_c && block->alpha == -1 ? SUBTRACT : ADD)
                           : IS_UNSIGNED(block->a) * UNSIGNED_A | IS_UNSIGNED(block->b) * UNSIGNED_B,
-        .ahead.pace = pace,
+        .ahead.rate = rate,
     };
     sum_items(&job);
 }

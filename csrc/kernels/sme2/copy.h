@@ -1,4 +1,5 @@
-// Copies between views that each have a unit stride, transposing through ZA where they differ.
+// Copies between views that each have contiguous rows or columns, transposing through ZA where they
+// differ.
 #pragma once
 
 #include "za.h"

@@ -12,8 +12,8 @@
 #include "narrow.h"
 #endif
 
-HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
-    *descriptor = (kernel_descriptor){
+HIDDEN void KERNEL_NAME(kernel *entries) {
+    entries->multiply = (kernel_multiplier){
         .mr = LANES,
         .nr = TILES * PANEL_LANES(SIDE_B),
         .kr = GROUP,
@@ -22,24 +22,24 @@ HIDDEN void KERNEL_NAME(kernel_descriptor *descriptor) {
         .packed_a_type = OPERAND_TYPE,
         .packed_b_type = OPERAND_TYPE,
         .sum_type = SUM_TYPE,
-        .on_matrix_unit = true,
         .is_chain = BLAS_TYPE,
         .b_in_place = B_CAN_STAY,
         .adds_bias = B_CAN_STAY,
         .packed_bytes = packed_bytes,
         .pack = pack,
-        .unpack = unpack,
         .block = block,
 #if BLAS_TYPE && PARTS == 1
         .gemv_by_rows = gemv_by_rows,
         .gemv_by_dots = gemv_by_dots,
 #endif
-#if BLAS_TYPE
-        .triangle = triangle,
-        .copy = copy,
-#endif
-#ifdef TYPE_f32
-        .pack_narrow = LANES == NARROW_LANES ? pack_narrow_weights : nullptr,
-#endif
     };
+    entries->move.unpack = unpack;
+    entries->move.pack_narrow = nullptr;
+#ifdef TYPE_f32
+    if (LANES == NARROW_LANES) entries->move.pack_narrow = pack_narrow_weights;
+#endif
+#if BLAS_TYPE
+    entries->move.bulk_copy = copy;
+    entries->factor.triangle = triangle;
+#endif
 }

@@ -7,7 +7,7 @@
 typedef struct {
     const char *data;
     int64_t stride, lines, bytes, at;
-    int64_t pace; // bytes for every four steps of multiplying
+    int64_t rate; // bytes for every four steps of multiplying
 } lookahead;
 
 INLINE lookahead look_ahead(const char *data, int64_t stride, int64_t lines, int64_t bytes)

@@ -21,7 +21,7 @@ typedef struct {
     const char *ahead; // rows to prefetch, one for each row used
 } wide_rows;
 
-// B may be rows in place of narrow panels. A shape of one or two tiles would wait for each outer
+// B may be rows in place of slim panels. A shape of one or two tiles would wait for each outer
 // product in turn, unless its steps are spread over the spare tiles.
 typedef enum { B_IS_ROWS = 1, SPREADING = 2 } panel_way;
 
@@ -53,12 +53,12 @@ INLINE void panel_steps(const tile_shape shape, const char *a, const wide_rows b
     }
 }
 
-// Narrow panels of A against narrow panels or rows of B.
+// Slim panels of A against slim panels or rows of B.
 INLINE void multiply_panels(const tile_shape shape, const char *a, wide_rows b, int64_t panel_bytes,
                             int64_t steps, lookahead *ahead, const int way, const int kind)
     STREAMING {
     for (; steps >= 4; steps -= 4, a += QUAD_BYTES) {
-        prefetch_more(ahead, ahead->pace);
+        prefetch_more(ahead, ahead->rate);
         panel_steps(shape, a, b, panel_bytes, 4, way, kind);
         b.data += way & B_IS_ROWS ? 4 * b.stride : QUAD_BYTES;
     }
@@ -87,12 +87,12 @@ INLINE void row_steps(quad a, wide_rows *b, svcount_t columns, int64_t steps, co
     }
 }
 
-// One narrow panel of A against rows of B.
+// One slim panel of A against rows of B.
 INLINE void multiply_rows(const char *a, wide_rows b, int64_t steps, lookahead *ahead,
                           const int chores, const int kind) STREAMING {
     const svcount_t columns = first_bytes_of_quad(b.bytes);
     for (; steps >= 4; steps -= 4, a += QUAD_BYTES) {
-        prefetch_more(ahead, ahead->pace);
+        prefetch_more(ahead, ahead->rate);
         row_steps(load_packed(a), &b, columns, 4, chores, kind);
     }
     if (steps > 0)

@@ -1,7 +1,7 @@
 // Packing, all of it on the unit.
 //
-// A narrow panel holds one vector of lanes for each step, so a four-vector load brings four steps.
-// A wide panel takes the place of four narrow ones of B and holds four vectors for each step. It
+// A slim panel holds one vector of lanes for each step, so a four-vector load brings four steps.
+// A wide panel takes the place of four slim ones of B and holds four vectors for each step. It
 // is what a row-major B becomes without any transposing, and never outlives the block that made it.
 #pragma once
 
@@ -147,8 +147,8 @@ INLINE quad load_wide_step(const char *from, [[maybe_unused]] int64_t stride,
 }
 
 // Step `step` of one vector of adjacent lanes. For complex B only the even steps are loaded.
-INLINE vector load_narrow_step([[maybe_unused]] kernel_side side, const char *from, int64_t stride,
-                               int64_t step, int64_t rows, int64_t bytes) STREAMING {
+INLINE vector load_slim_step([[maybe_unused]] kernel_side side, const char *from, int64_t stride,
+                             int64_t step, int64_t rows, int64_t bytes) STREAMING {
 #if PARTS == 2
     if (side == SIDE_B) return load_row_of(from, stride, step / 2, rows, bytes);
     const pair p =
@@ -163,8 +163,8 @@ INLINE vector load_narrow_step([[maybe_unused]] kernel_side side, const char *fr
 #endif
 }
 
-INLINE void gather_narrow(kernel_side side, const kernel_operand operand, int64_t lanes,
-                          int64_t depth) STREAMING {
+INLINE void gather_slim(kernel_side side, const kernel_operand operand, int64_t lanes,
+                        int64_t depth) STREAMING {
     const int64_t size = PANEL_LANES(side), stride = operand.depth_stride;
     const int64_t rows_a_quad = 4 * GROUP / PARTS;
     for (int64_t p = 0; p < depth; p += rows_a_quad) {
@@ -176,10 +176,10 @@ INLINE void gather_narrow(kernel_side side, const kernel_operand operand, int64_
             for (int row = 0; row < rows_a_quad; row++)
                 __builtin_prefetch(from + (row + 2 * rows_a_quad) * stride, 0, 2);
             put_steps(side, operand.conjugate, to,
-                      svcreate4(load_narrow_step(side, from, stride, 0, rows, bytes),
-                                load_narrow_step(side, from, stride, 1, rows, bytes),
-                                load_narrow_step(side, from, stride, 2, rows, bytes),
-                                load_narrow_step(side, from, stride, 3, rows, bytes)));
+                      svcreate4(load_slim_step(side, from, stride, 0, rows, bytes),
+                                load_slim_step(side, from, stride, 1, rows, bytes),
+                                load_slim_step(side, from, stride, 2, rows, bytes),
+                                load_slim_step(side, from, stride, 3, rows, bytes)));
         }
     }
 }
@@ -196,15 +196,15 @@ INLINE kernel_operand moved_on(const kernel_operand *from, int64_t data_bytes, i
 }
 
 // Packs the lanes [first, end) of one item.
-OUTLINED void pack_narrow(kernel_side side, const kernel_operand *source, int64_t item,
-                          int64_t first, int64_t end, int64_t depth) STREAMING {
+OUTLINED void pack_slim(kernel_side side, const kernel_operand *source, int64_t item, int64_t first,
+                        int64_t end, int64_t depth) STREAMING {
     const int64_t lanes = end - first;
     const kernel_operand operand =
         moved_on(source, item * source->batch_stride + first * source->lane_stride,
                  first / PANEL_LANES(side) * PANEL_BYTES(depth));
     if (PARTS == 1) side = SIDE_A;
     if (operand.lane_stride == ELEMENT_BYTES)
-        gather_narrow(side, operand, lanes, depth);
+        gather_slim(side, operand, lanes, depth);
     else if (side == SIDE_B || (WORD_BITS == 64 && LANES < 4))
         transpose_slices(side, operand, lanes, depth);
     else
@@ -233,7 +233,7 @@ OUTLINED void pack_wide(const kernel_operand *source, int64_t item, int64_t lane
 }
 
 ENTRY void pack(kernel_side side, const kernel_operand *operand, int64_t lanes, int64_t depth) {
-    pack_narrow(side, operand, 0, 0, lanes, depth);
+    pack_slim(side, operand, 0, 0, lanes, depth);
 }
 
 static void unpack(const kernel_operand *b, int64_t lanes, int64_t depth) {

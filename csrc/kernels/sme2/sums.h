@@ -1,4 +1,4 @@
-// How a patch of C, as large as the tiles of one shape, enters and leaves ZA.
+// How a mosaic enters and leaves ZA. A mosaic is the part of C that ZA's tiles cover at one time.
 #pragma once
 
 #include "multiply.h"
@@ -8,34 +8,34 @@ typedef struct {
     char *c; // of the whole block
     int64_t i, j;
     tile_shape shape;
-} patch;
+} mosaic;
 
-INLINE int64_t patch_rows(const patch p) STREAMING {
+INLINE int64_t mosaic_rows(const mosaic p) STREAMING {
     return MIN(p.block->m - p.i, p.shape.high * LANES);
 }
 
-INLINE int64_t patch_end(const patch p) STREAMING {
+INLINE int64_t mosaic_end(const mosaic p) STREAMING {
     return MIN(p.block->n, p.j + p.shape.wide * LANES / PARTS);
 }
 
-INLINE bool touches_region(const patch p) STREAMING {
+INLINE bool touches_region(const mosaic p) STREAMING {
     if (p.block->region == REGION_FULL) return true;
-    return REGION_FIRST(p.block, p.i) < patch_end(p) &&
-           REGION_END(p.block, p.i + patch_rows(p) - 1) > p.j;
+    return REGION_FIRST(p.block, p.i) < mosaic_end(p) &&
+           REGION_END(p.block, p.i + mosaic_rows(p) - 1) > p.j;
 }
 
-INLINE bool inside_region(const patch p) STREAMING {
-    return REGION_FIRST(p.block, p.i + patch_rows(p) - 1) <= p.j &&
-           REGION_END(p.block, p.i) >= patch_end(p);
+INLINE bool inside_region(const mosaic p) STREAMING {
+    return REGION_FIRST(p.block, p.i + mosaic_rows(p) - 1) <= p.j &&
+           REGION_END(p.block, p.i) >= mosaic_end(p);
 }
 
-INLINE char *slice_address(const patch p, int tile, int64_t row) STREAMING {
+INLINE char *slice_address(const mosaic p, int tile, int64_t row) STREAMING {
     const int64_t i = p.i + tile / p.shape.wide * LANES + row;
     return p.c + i * p.block->c_stride + p.j * C_ELEMENT_BYTES + tile % p.shape.wide * VECTOR_BYTES;
 }
 
 // The part of one row of one tile that the block may touch.
-INLINE svbool_t slice_in_region(const patch p, int tile, int64_t row) STREAMING {
+INLINE svbool_t slice_in_region(const mosaic p, int tile, int64_t row) STREAMING {
     const int64_t i = p.i + tile / p.shape.wide * LANES + row;
     const int64_t at = p.j * C_ELEMENT_BYTES + tile % p.shape.wide * VECTOR_BYTES;
     if (tile >= p.shape.high * p.shape.wide || i >= p.block->m) return svpfalse();
@@ -51,7 +51,7 @@ INLINE void move_slice(int tile, int64_t row, svbool_t active, char *c, const bo
         ON_TILE(tile, WORDS(svst1_hor_za, ), row, active, c);
 }
 
-INLINE void move_patch(const patch p, const bool loading) STREAMING {
+INLINE void move_mosaic(const mosaic p, const bool loading) STREAMING {
     const int wide = p.shape.wide;
     const bool is_whole = p.block->region == REGION_FULL || inside_region(p);
     const int64_t bytes = (p.block->n - p.j) * C_ELEMENT_BYTES, stride = p.block->c_stride;
@@ -59,7 +59,7 @@ INLINE void move_patch(const patch p, const bool loading) STREAMING {
     for (int tile = 0; tile < TILES; tile++) {
         if (tile >= p.shape.high * wide) break;
         if (is_whole && tile & (wide - 1)) continue;
-        const int64_t rows = MIN(patch_rows(p) - tile / wide * LANES, LANES);
+        const int64_t rows = MIN(mosaic_rows(p) - tile / wide * LANES, LANES);
         char *c = slice_address(p, tile, 0);
         if (!is_whole)
             for (int64_t row = 0; row < rows; row++, c += stride)
@@ -76,7 +76,7 @@ INLINE void move_patch(const patch p, const bool loading) STREAMING {
     }
 }
 
-// What happens to each patch of a block before and after its products. The factors are converted
+// What happens to each mosaic of a block before and after its products. The factors are converted
 // to words before streaming mode, where scalar floats are slow.
 typedef struct {
     const kernel_block *block;
@@ -94,7 +94,7 @@ INLINE bool is_spread(const summing *s, tile_shape shape) STREAMING {
 }
 
 #if SUM_IS_FLOAT
-INLINE vector load_group_part(const patch p, int64_t group, int part) STREAMING {
+INLINE vector load_group_part(const mosaic p, int64_t group, int part) STREAMING {
     const int64_t index = group + part * GROUPS, row = index / WORD_BYTES;
     const int tile = index % WORD_BYTES;
     return load(slice_address(p, tile, row), slice_in_region(p, tile, row));
@@ -109,7 +109,7 @@ OUTLINED void gather_spread_sums(int tiles) STREAMING {
 }
 
 OUTLINED void apply_factors(const summing *s, int64_t i, int64_t j, tile_shape shape) STREAMING {
-    const patch p = {s->block, s->c, i, j, shape};
+    const mosaic p = {s->block, s->c, i, j, shape};
     for (int64_t group = 0; group < GROUPS; group++) {
         if (group % WORD_BYTES >= shape.high * shape.wide) continue;
         if (BLAS_TYPE && s->scales) {
@@ -137,8 +137,8 @@ OUTLINED void add_bias(const kernel_block *block, int64_t j, tile_shape shape) S
     }
 }
 
-// While one row of patches is summed, each fetches its share of the next, in the order of memory.
-// Nothing has done that for the first row, nor for a triangle, so there a patch fetches its
+// While one row of mosaics is summed, each fetches its share of the next, in the order of memory.
+// Nothing has done that for the first row, nor for a triangle, so there a mosaic fetches its
 // neighbour.
 OUTLINED void prefetch_c(const summing *s, int64_t i, int64_t j) STREAMING {
     const kernel_block *block = s->block;
@@ -149,44 +149,46 @@ OUTLINED void prefetch_c(const summing *s, int64_t i, int64_t j) STREAMING {
          (i == 0 || !is_full) && beside < row_bytes && row < MIN(i + LANES, block->m); row++)
         prefetch_quad(s->c + row * stride + beside);
     if (!is_full) return;
-    const int64_t patches = MAX(row_bytes / width, 1), first = (beside / width - 1) * LANES;
-    int64_t row = i + LANES + first / patches, at = first % patches * width;
+    const int64_t mosaics = MAX(row_bytes / width, 1), first = (beside / width - 1) * LANES;
+    int64_t row = i + LANES + first / mosaics, at = first % mosaics * width;
     for (int64_t left = LANES * width; left > 0 && row < MIN(i + 2 * LANES, block->m);
          row++, at = 0) {
         const char *c = s->c + row * stride;
-        const int64_t end = MIN(at + left, patches * width);
+        const int64_t end = MIN(at + left, mosaics * width);
         for (left -= end - at; at < end; at += width) prefetch_quad(c + at);
         __builtin_prefetch(c + MIN(end, row_bytes - 1), 0, 2);
     }
 }
 
 // The main shape gets a copy of its own, in which the shape is a constant.
-INLINE void move_any_patch(const summing *s, int64_t i, int64_t j, tile_shape shape,
-                           const bool loading) STREAMING {
-    if (shape.wide == TILES) return move_patch((patch){s->block, s->c, i, j, {1, TILES}}, loading);
-    if (shape.wide == 2) return move_patch((patch){s->block, s->c, i, j, {shape.high, 2}}, loading);
-    move_patch((patch){s->block, s->c, i, j, {shape.high, 1}}, loading);
+INLINE void move_any_mosaic(const summing *s, int64_t i, int64_t j, tile_shape shape,
+                            const bool loading) STREAMING {
+    if (shape.wide == TILES)
+        return move_mosaic((mosaic){s->block, s->c, i, j, {1, TILES}}, loading);
+    if (shape.wide == 2)
+        return move_mosaic((mosaic){s->block, s->c, i, j, {shape.high, 2}}, loading);
+    move_mosaic((mosaic){s->block, s->c, i, j, {shape.high, 1}}, loading);
 }
 
-OUTLINED void load_patch(const summing *s, int64_t i, int64_t j, tile_shape shape) STREAMING {
-    move_any_patch(s, i, j, shape, true);
+OUTLINED void load_mosaic(const summing *s, int64_t i, int64_t j, tile_shape shape) STREAMING {
+    move_any_mosaic(s, i, j, shape, true);
 }
 
-OUTLINED void store_patch(const summing *s, int64_t i, int64_t j, tile_shape shape) STREAMING {
-    move_any_patch(s, i, j, shape, false);
+OUTLINED void store_mosaic(const summing *s, int64_t i, int64_t j, tile_shape shape) STREAMING {
+    move_any_mosaic(s, i, j, shape, false);
 }
 
-INLINE void begin_patch(const summing *s, const patch p) STREAMING {
+INLINE void begin_mosaic(const summing *s, const mosaic p) STREAMING {
     if (!s->starts_at_c || is_spread(s, p.shape)) svzero_za();
-    if (s->starts_at_c) load_patch(s, p.i, p.j, p.shape);
+    if (s->starts_at_c) load_mosaic(s, p.i, p.j, p.shape);
     if (p.shape.wide == TILES && s->c_is_far) prefetch_c(s, p.i, p.j);
 }
 
-INLINE void end_patch(const summing *s, const patch p) STREAMING {
+INLINE void end_mosaic(const summing *s, const mosaic p) STREAMING {
 #if SUM_IS_FLOAT
     if (is_spread(s, p.shape)) gather_spread_sums(p.shape.wide);
     if (s->scales || s->adds_c) apply_factors(s, p.i, p.j, p.shape);
 #endif
     if (B_CAN_STAY && s->block->bias) add_bias(s->block, p.j, p.shape);
-    store_patch(s, p.i, p.j, p.shape);
+    store_mosaic(s, p.i, p.j, p.shape);
 }

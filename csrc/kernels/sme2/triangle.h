@@ -42,7 +42,7 @@ INLINE void diagonal_step(const kernel_triangle *t, const char *panel, int64_t f
         x = read_row(r);
     }
     if (solve) write_row(r, negative_zeros());
-    if (PARTS == 2 && t->unit)
+    if (PARTS == 2 && t->has_ones)
         outer_products(own, load(factors, own), x, ADD);
     else
         outer_element(own, factors, factors + t->order * WORD_BYTES, x, ADD);
@@ -87,7 +87,7 @@ OUTLINED void multiply_strip(const kernel_triangle *t, char *strip, int64_t byte
 }
 
 OUTLINED void triangle_strips(const kernel_triangle *t) STREAMING {
-    if (t->a.state == OPERAND_TO_PACK) pack_narrow(SIDE_A, &t->a, 0, 0, t->order, t->order);
+    if (t->a.state == OPERAND_TO_PACK) pack_slim(SIDE_A, &t->a, 0, 0, t->order, t->order);
     const int64_t row_bytes = t->n * ELEMENT_BYTES;
     for (int64_t at = 0; at < row_bytes; at += QUAD_BYTES) {
         if (t->solve)

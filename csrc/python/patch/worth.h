@@ -1,0 +1,134 @@
+// Which work the patch takes. In reproducible mode that is all that it can, and otherwise only what
+// it is sure to do no slower than the original.
+#pragma once
+
+#include <algorithm>
+
+#include "../arrays.h"
+#include "pysme_private.h"
+
+namespace patch {
+
+// What Python has found out about the libraries behind NumPy and SciPy, and about the machine.
+struct Platform {
+    bool numpy_is_on_accelerate, scipy_is_on_accelerate;
+    // For each BLAS type, whether pysme has a matrix unit for it.
+    bool has_unit[4];
+    int cpus;
+};
+inline Platform platform;
+
+inline bool is_blas(uint8_t type) { return type <= PYSME_C128; }
+
+// Accelerate reaches the matrix unit of every Apple chip, where NEON is a third as fast. With SME2,
+// pysme draws level once it has repaid the two system calls around its own use of the unit, and in
+// a factorisation once the panels, which run on a core, are a small part. These are the sides of
+// cubes of multiply-adds. Items of a stack up to the last are gained on by sharing them out.
+constexpr double ACCELERATE_PRODUCT_SIDE = 128, ACCELERATE_FACTOR_SIDE = 512,
+                 ACCELERATE_ITEM_SIDE = 64;
+
+inline bool beats_accelerate(uint8_t type, int64_t items, int64_t m, int64_t n, int64_t k,
+                             double least_side) {
+    const auto is_at_least = [&](double side) { return double(m) * n * k >= side * side * side; };
+    if (!is_blas(type) || (items > 1 && !is_at_least(ACCELERATE_ITEM_SIDE + 1))) return true;
+    if (!platform.has_unit[type] || !is_at_least(least_side)) return false;
+    if (pysme_get_num_threads() >= platform.cpus) return true;
+    // The cores may have been chosen for their number, which this call cannot use.
+    const int64_t bytes = (type == PYSME_F32 || type == PYSME_C64 ? 4 : 8) << is_complex(type);
+    const auto rows_of = [&](int64_t columns) {
+        return view(&platform, columns * bytes, bytes, type);
+    };
+    const pysme_product like = {m,          n,      k,      1,       rows_of(k), rows_of(n),
+                                rows_of(n), {1, 0}, {0, 0}, nullptr, false};
+    pysme_plan plan;
+    return pysme_explain(&like, nullptr, &plan) == PYSME_OK && !strcmp(plan.backend, "sme2");
+}
+
+// NumPy ends a sum of bools at the first true term, which beats packing a thin product's operands.
+constexpr int64_t LEAST_BOOL_SIDE = 32;
+
+// With fewer multiply-adds, NumPy is done before a plan has been made. The second is for a lone
+// product with a vector, in a type that its BLAS has.
+constexpr double LEAST_MACS = 1 << 11, LEAST_VECTOR_MACS = 1 << 14;
+// A lone complex product is only level with a BLAS's, and must also repay the search for doubts.
+constexpr double LEAST_COMPLEX_MACS = 96 * 96 * 96;
+// A BLAS has loops of its own for a vector times a matrix with a shorter side. Where it takes dot
+// products, or complex numbers, it stays level up to the second.
+constexpr int64_t LEAST_SIDE_BY_VECTOR = 8, LEAST_DOT_PRODUCTS = 64;
+
+inline bool takes_product(const pysme_product &p) {
+    const uint8_t type = p.a.type;
+    if (type == PYSME_BOOL) return std::min(p.m, p.n) >= LEAST_BOOL_SIDE;
+    if (pysme_get_reproducible()) return true;
+    if (platform.numpy_is_on_accelerate &&
+        !beats_accelerate(type, p.batch, p.m, p.n, p.k, ACCELERATE_PRODUCT_SIDE))
+        return false;
+    const int64_t bytes = type == PYSME_F32 ? 4 : type == PYSME_F64 ? 8 : 0;
+    // Nothing is gained on dot products whose elements must be fetched one by one.
+    const bool are_scattered =
+        bytes && p.m * p.n == 1 && (p.a.column_stride != bytes || p.b.row_stride != bytes);
+    if (are_scattered && p.k > 32) return false;
+    const bool needs_no_plan = bytes && p.a.column_stride == bytes && p.b.column_stride == bytes &&
+                               std::max({p.m, p.n, p.k}) <= 32;
+    if (needs_no_plan && p.batch == 1) return true;
+    const double macs = double(p.batch) * double(p.m) * double(p.n) * double(p.k);
+    if (p.batch == 1 && is_complex(type) && std::min(p.m, p.n) > 1)
+        return macs >= LEAST_COMPLEX_MACS;
+    if (p.batch > 1 || std::min(p.m, p.n) > 1 || !is_blas(type)) return macs >= LEAST_MACS;
+    const int64_t depth_stride = p.n == 1 ? p.a.column_stride : p.b.row_stride;
+    const int64_t least_outputs =
+        depth_stride == bytes || !bytes ? LEAST_DOT_PRODUCTS : LEAST_SIDE_BY_VECTOR;
+    return macs >= LEAST_VECTOR_MACS && p.m * p.n >= least_outputs &&
+           p.k >= (bytes ? LEAST_SIDE_BY_VECTOR : LEAST_DOT_PRODUCTS);
+}
+
+// The multiply-adds, counted as m n k, below which the original is done before pysme has begun.
+constexpr double LEAST_ROUTINE_MACS = 32 * 32 * 32;
+// A QR gains nothing from a stack, and little on a small matrix.
+constexpr int64_t LEAST_QR_ELEMENTS = 1 << 13;
+// A stack of small systems gains by filling the lanes of a vector, once it has this many items and
+// this many rows in all.
+constexpr int64_t LEAST_SYSTEMS = 4, LEAST_SYSTEM_ROWS = 64;
+// With a thinner side, keeping a backup and looking for doubts would cost more than is gained.
+constexpr int64_t LEAST_GUARDED_SIDE = 16;
+
+inline bool takes_system(const _pysme_system &s, int64_t items) {
+    if (pysme_get_reproducible()) return true;
+    const int64_t depth = s.record_count + s.sides;
+    if (platform.numpy_is_on_accelerate &&
+        !beats_accelerate(s.a.type, items, s.rows, s.columns, s.record_count,
+                          ACCELERATE_FACTOR_SIDE))
+        return false;
+    if (s.goal == PYSME_GOAL_QR)
+        return s.rows * s.columns >= LEAST_QR_ELEMENTS && s.record_count >= LEAST_GUARDED_SIDE;
+    return (items >= LEAST_SYSTEMS && items * s.rows >= LEAST_SYSTEM_ROWS) ||
+           double(s.rows) * s.columns * depth >= LEAST_ROUTINE_MACS;
+}
+
+inline bool takes_routine(uint8_t type, int64_t m, int64_t n, int64_t k, bool is_guarded,
+                          bool factors) {
+    if (pysme_get_reproducible()) return true;
+    if (is_guarded && std::min(m, n) < LEAST_GUARDED_SIDE) return false;
+    if (double(m) * n * k <
+        (is_complex(type) && !factors ? LEAST_COMPLEX_MACS : LEAST_ROUTINE_MACS))
+        return false;
+    const double side = factors ? ACCELERATE_FACTOR_SIDE : ACCELERATE_PRODUCT_SIDE;
+    return !platform.scipy_is_on_accelerate || beats_accelerate(type, 1, m, n, k, side);
+}
+
+// For the doors that are in Python.
+inline bool beats_numpys_blas(uint8_t type, int64_t m, int64_t n, int64_t k, bool factors) {
+    return pysme_get_reproducible() || !platform.numpy_is_on_accelerate ||
+           beats_accelerate(type, 1, m, n, k,
+                            factors ? ACCELERATE_FACTOR_SIDE : ACCELERATE_PRODUCT_SIDE);
+}
+
+inline void set_platform(bool numpy_is_on_accelerate, bool scipy_is_on_accelerate,
+                         bool has_single_unit, bool has_double_unit, int cpus) {
+    platform = {numpy_is_on_accelerate,
+                scipy_is_on_accelerate,
+                {has_single_unit, has_double_unit, has_single_unit, has_double_unit},
+                cpus};
+}
+
+} // namespace patch

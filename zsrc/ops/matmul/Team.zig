@@ -1,0 +1,86 @@
+//! Matrix units that work on one pass together. They pack its block of A once, a part each, and then claim
+//! its columns. So they pack no more than one thread would, and lose nothing if the system has put them all
+//! on the same unit.
+const Team = @This();
+const matrix = @import("../../matrix.zig");
+const Pass = @import("../../product/Pass.zig");
+const Worker = @import("../../runtime/Worker.zig");
+const Range = matrix.Range;
+
+pub const Tuning = struct {
+    /// The columns of a pass are cut into this many tasks for each unit, since one may be slower.
+    unit_tasks_each: i64 = 3,
+};
+pub var tuning: Tuning = .{};
+
+workers: usize,
+is_brief: bool,
+
+/// The worker's scratch memory has a workspace for each member, its own first.
+pub fn run(team: Team, worker: Worker, pass: *Pass) Worker.Error!void {
+    const d = &pass.plan.problem.engine.multiply;
+    const count: i64 = @intCast(team.workers);
+    // Together their blocks of B are no larger than one thread's, in case they share an L2 too.
+    const widest = matrix.roundDown(@divFloor(pass.plan.cut.blocks.nc, count), d.nr);
+    const shared: Shared = .{
+        .pass = pass,
+        .workers = team.workers,
+        .worker = worker,
+        .rows = .of(pass.rows, count, pass.rows.len(), d.mr),
+        .columns = .of(pass.columns, count * tuning.unit_tasks_each, widest, d.nr),
+    };
+    try worker.pollBefore(pass.ns(pass.columns));
+    try worker.parallel(team.demand(shared.rows.count), &shared, Shared.pack);
+    pass.noteAIsPacked();
+    try worker.parallel(team.demand(shared.columns.count), &shared, Shared.multiply);
+}
+
+fn demand(team: Team, tasks: usize) @import("../../runtime/pool.zig").Demand {
+    return .{ .workers = team.workers, .tasks = tasks, .is_brief = team.is_brief };
+}
+
+/// A range cut into equal shares of whole tiles.
+const Shares = struct {
+    whole: Range,
+    size: i64,
+    count: usize,
+
+    fn of(whole: Range, wanted: i64, largest: i64, tile: i64) Shares {
+        const even = matrix.roundUp(@divCeil(whole.len(), wanted), tile);
+        const size = @min(even, matrix.evenBlock(whole.len(), largest, tile));
+        return .{ .whole = whole, .size = size, .count = @intCast(@divCeil(whole.len(), size)) };
+    }
+
+    /// Empty past the last.
+    fn at(shares: Shares, index: usize) Range {
+        const start = @min(shares.whole.start + shares.size * @as(i64, @intCast(index)), shares.whole.end);
+        return .{ .start = start, .end = @min(start + shares.size, shares.whole.end) };
+    }
+};
+
+const Shared = struct {
+    pass: *const Pass,
+    workers: usize,
+    worker: Worker,
+    rows: Shares,
+    columns: Shares,
+
+    fn pack(shared: *const Shared, task: ?usize, _: usize) void {
+        shared.pass.packRows(if (task) |index| shared.rows.at(index) else shared.pass.rows);
+    }
+
+    fn multiply(shared: *const Shared, task: ?usize, member: usize) void {
+        const scratch = shared.worker.forTask(member, shared.pass.plan.workspace.bytes).free;
+        if (task) |index| return shared.multiplyShare(index, shared.workers, scratch);
+        for (0..shared.columns.count) |index| shared.multiplyShare(index, 1, scratch);
+    }
+
+    /// Workers of one speed take the shares in turn, so each can guess which will be its next.
+    fn multiplyShare(shared: *const Shared, index: usize, workers: usize, scratch: usize) void {
+        const next: Pass.Next = if (index + workers < shared.columns.count)
+            .{ .columns = shared.columns.at(index + workers) }
+        else
+            .{ .pass = .{ .rows = shared.rows.at(index % workers), .columns = shared.columns.at(index % workers) } };
+        shared.pass.multiply(shared.columns.at(index), next, scratch);
+    }
+};

@@ -1,0 +1,291 @@
+//! Lays out narrow weights as move.h describes them, and reads them back.
+const std = @import("std");
+const Narrow = @import("../../contract/move.zig").Narrow;
+const staging = @import("../../engine/staging.zig");
+const table = @import("../../engine/table.zig");
+const magnitudes = @import("../../magnitudes.zig");
+const matrix = @import("../../matrix.zig");
+const Worker = @import("../../runtime/Worker.zig");
+const scratch = @import("../../runtime/scratch.zig");
+const Weights = @import("types.zig").Weights;
+const quantise = @import("quantise.zig");
+const Matrix = matrix.Matrix;
+const Range = matrix.Range;
+const Type = matrix.Type;
+const lanes = Narrow.lanes;
+
+pub const Error = Worker.Error || error{ BadType, BadValue };
+pub const Made = struct { memory: scratch.Kept, weights: Narrow };
+
+/// A matrix unit shifts codes in float32 beside 2^23, which is exact for zero points up to this.
+const most_whole_zero_point = 1 << 20;
+
+/// The memory begins with `header_bytes` for the caller.
+pub fn create(worker: Worker, w: Weights, header_bytes: usize) Error!Made {
+    if (w.scales.data != 0) return fromCodes(worker, w, header_bytes);
+    if (try fromFloats(worker, w, header_bytes, .f16)) |made| return made;
+    return (try fromFloats(worker, w, header_bytes, .f32)).?;
+}
+
+fn allocate(w: Weights, header_bytes: usize, factor_type: Type, has_zero_points: bool) Error!Made {
+    const is_quantised = w.storage.float() == null;
+    const panels = @divCeil(w.n, lanes);
+    const panel_bytes = Narrow.rowOffset(w.storage, matrix.roundUp(w.k, Narrow.depth_multiple));
+    const factor_panel_bytes = if (is_quantised) @divCeil(w.k, w.group_size) * lanes * factor_type.bytes() else 0;
+    const factor_bytes = panels * factor_panel_bytes;
+    const bytes: usize = @intCast(panels * panel_bytes + (factor_bytes << @intFromBool(has_zero_points)));
+    const memory: scratch.Kept = try .allocate(header_bytes + bytes);
+    const has_whole_groups = w.group_size >= w.k or @mod(w.group_size, Narrow.depth_multiple) == 0;
+    memory.clear();
+    const codes = @intFromPtr(memory.bytes.ptr) + header_bytes;
+    const scales = matrix.offset(codes, panels * panel_bytes);
+    const is_rounded = is_quantised and w.type.isHalf();
+    return .{ .memory = memory, .weights = .{
+        .codes = codes,
+        .scales = if (is_quantised) scales else 0,
+        .zero_points = if (has_zero_points) matrix.offset(scales, factor_bytes) else 0,
+        .panel_bytes = panel_bytes,
+        .factor_panel_bytes = factor_panel_bytes,
+        .group_size = w.group_size,
+        .storage = w.storage,
+        .factor_type = factor_type,
+        .value_type = w.type,
+        .code_offset = w.storage.half(),
+        .is_plain = !is_rounded and !has_zero_points,
+        .suits_unit = !is_rounded and (!is_quantised or has_whole_groups),
+    } };
+}
+
+/// The scales or the zero points of the panel that holds a column.
+fn factorPanel(w: *const Narrow, all: usize, column: i64) Matrix {
+    const bytes = w.factor_type.bytes();
+    return .{
+        .data = matrix.offset(all, @divFloor(column, lanes) * w.factor_panel_bytes),
+        .row_stride = lanes * bytes,
+        .column_stride = bytes,
+        .type = w.factor_type,
+    };
+}
+
+fn codeRow(w: *const Narrow, row: i64, column: i64) *[lanes]u8 {
+    return @ptrFromInt(w.address(row, column));
+}
+
+fn codeShift(w: *const Narrow, row: i64) u3 {
+    return if (w.storage == .i4 and row & 1 == 1) 4 else 0;
+}
+
+fn putCodes(w: *const Narrow, row: i64, column: i64, codes: quantise.Codes) void {
+    const old: quantise.Codes = codeRow(w, row, column).*;
+    codeRow(w, row, column).* = old | codes << @splat(codeShift(w, row));
+}
+
+/// Null if some column needs scales beyond the range of `factor_type`.
+fn fromFloats(worker: Worker, w: Weights, header_bytes: usize, factor_type: Type) Error!?Made {
+    const e = (try table.find(.f32, .f32, .usual)).core;
+    const made = try allocate(w, header_bytes, factor_type, false);
+    var is_kept = false;
+    defer if (!is_kept) made.memory.free();
+    const room: scratch.Kept = try .allocate(@as(usize, @intCast(w.k + 1)) * @sizeOf(quantise.Row));
+    defer room.free();
+    const rows: quantise.Rows = .{
+        .worker = worker,
+        .all = @as([*]quantise.Row, @ptrCast(room.bytes.ptr))[0..@intCast(w.k)],
+    };
+
+    var columns_left: Range = .{ .end = w.n };
+    while (columns_left.take(lanes)) |columns| {
+        var rest, var first: i64 = .{ rows, 0 };
+        while (try rest.take()) |batch| : (first += quantise.batch_rows) {
+            const count: i64 = @intCast(batch.len);
+            const part: Matrix = .dense(@intFromPtr(batch.ptr), .f32, count, lanes);
+            if (columns.len() < lanes) @memset(batch, @splat(0));
+            staging.copy(e, count, columns.len(), w.b.at(first, columns.start), part);
+            const values: magnitudes.Block = .{ .m = part, .rows = count, .columns = lanes };
+            const stored = w.storage.float() orelse if (values.isFinite()) continue else return error.BadValue;
+            if (quantise.overflows(batch, stored)) return error.BadValue;
+            const to: Matrix = .dense(made.weights.address(first, columns.start), stored, count, lanes);
+            e.finish.layer.?(&.{
+                .rows = count,
+                .columns = lanes,
+                .sums = part.data,
+                .sums_stride = part.row_stride,
+                .to = .of(to),
+                .to_type = stored,
+            });
+        }
+        if (w.storage.float() == null and !try quantisePanel(&made.weights, rows, columns.start)) return null;
+        try worker.poll();
+    }
+    is_kept = true;
+    return made;
+}
+
+fn quantisePanel(w: *const Narrow, rows: quantise.Rows, column: i64) Error!bool {
+    const grid: quantise.Grid = .{
+        .half = matrix.real(w.storage.half()),
+        .has_f16_scales = w.factor_type == .f16,
+        .largest = quantise.largest(w.value_type),
+    };
+    if (!try grid.holdsScalesFor(rows)) return false;
+    const scales = factorPanel(w, w.scales, column);
+    var rows_left: Range = .{ .end = @intCast(rows.all.len) };
+    while (rows_left.take(w.group_size)) |group| {
+        var members: quantise.Rows = .{
+            .worker = rows.worker,
+            .all = rows.all[@intCast(group.start)..@intCast(group.end)],
+        };
+        const scale = try grid.bestScale(members);
+        for (@as([lanes]f32, scale), 0..) |value, j| {
+            put(scales, @divExact(group.start, w.group_size), @intCast(j), value);
+        }
+        var place = group.start;
+        while (try members.take()) |batch| for (batch) |row| {
+            putCodes(w, place, column, grid.codes(row, scale));
+            place += 1;
+        };
+    }
+    return true;
+}
+
+fn get(m: Matrix, i: i64, j: i64) f64 {
+    const address = m.at(i, j).data;
+    return switch (m.type) {
+        .f16 => @as(*const f16, @ptrFromInt(address)).*,
+        .bf16 => @as(f32, @bitCast(@as(u32, @as(*const u16, @ptrFromInt(address)).*) << 16)),
+        .f32 => @as(*const f32, @ptrFromInt(address)).*,
+        else => @as(*const f64, @ptrFromInt(address)).*,
+    };
+}
+
+fn put(m: Matrix, i: i64, j: i64, value: f64) void {
+    const address = m.at(i, j).data;
+    switch (m.type) {
+        .f16 => @as(*f16, @ptrFromInt(address)).* = @floatCast(value),
+        .f32 => @as(*f32, @ptrFromInt(address)).* = @floatCast(value),
+        else => @as(*f64, @ptrFromInt(address)).* = value,
+    }
+}
+
+/// What holds for every one of the scales, or of the zero points, once it has the type of the sums.
+const Survey = struct {
+    shortest: Type = .f16,
+    least: f64 = 0,
+    most: f64 = 0,
+    are_whole: bool = true,
+
+    fn of(factors: Matrix, w: Weights) Error!Survey {
+        var found: Survey = .{};
+        if (factors.data == 0) return found;
+        for (0..@intCast(@divCeil(w.k, w.group_size))) |i| for (0..@intCast(w.n)) |j| {
+            const given = get(factors, @intCast(i), @intCast(j));
+            const single: f32 = @floatCast(given);
+            const value: f64 = if (w.type == .f64) given else single;
+            if (!std.math.isFinite(value)) return error.BadValue;
+            if (value != single) found.shortest = .f64;
+            if (found.shortest == .f16 and factors.type != .f16 and @as(f16, @floatCast(single)) != single) {
+                found.shortest = .f32;
+            }
+            found.least = if (i + j == 0) value else @min(found.least, value);
+            found.most = if (i + j == 0) value else @max(found.most, value);
+            found.are_whole = found.are_whole and @trunc(value) == value;
+        };
+        return found;
+    }
+
+    fn areAll(survey: Survey, value: f64) bool {
+        return survey.least == value and survey.most == value;
+    }
+
+    fn size(survey: Survey) f64 {
+        return @max(-survey.least, survey.most);
+    }
+};
+
+fn fromCodes(worker: Worker, w: Weights, header_bytes: usize) Error!Made {
+    const scales: Survey = try .of(w.scales, w);
+    const zero_points: Survey = try .of(w.zero_points, w);
+    const half = w.storage.half();
+    const added = if (w.b.type == .i8) half else 0;
+    // Unsigned codes with the middle one as their zero point are signed codes by another name.
+    const is_centred = zero_points.areAll(matrix.real(half - added));
+    const has_zero_points = !is_centred and !zero_points.areAll(0);
+    const factor_type = if (has_zero_points and zero_points.shortest.bytes() > scales.shortest.bytes())
+        zero_points.shortest
+    else
+        scales.shortest;
+    var made = try allocate(w, header_bytes, factor_type, has_zero_points);
+    errdefer made.memory.free();
+    const to = &made.weights;
+    to.code_offset = if (is_centred) half else added;
+    to.is_plain = to.is_plain and is_centred and scales.size() * matrix.real(half) <= quantise.largest(.f32);
+    to.suits_unit = to.suits_unit and zero_points.are_whole and zero_points.size() <= most_whole_zero_point;
+
+    var columns_left: Range = .{ .end = w.n };
+    while (columns_left.take(lanes)) |columns| {
+        for (0..@intCast(w.k)) |row| {
+            try worker.pollBefore(quantise.row_ns);
+            var codes: [lanes]u8 = @splat(0);
+            for (codes[0..@intCast(columns.len())], 0..) |*code, j| {
+                const given = w.b.at(@intCast(row), columns.start + @as(i64, @intCast(j)));
+                code.* = @as(*const u8, @ptrFromInt(given.data)).* +% added;
+            }
+            if (w.storage == .i4 and @reduce(.Max, @as(quantise.Codes, codes)) >= 2 * half) return error.BadValue;
+            putCodes(to, @intCast(row), columns.start, codes);
+        }
+        putFactors(w, w.scales, factorPanel(to, to.scales, columns.start), columns);
+        if (has_zero_points) putFactors(w, w.zero_points, factorPanel(to, to.zero_points, columns.start), columns);
+        try worker.poll();
+    }
+    return made;
+}
+
+fn putFactors(w: Weights, from: Matrix, panel: Matrix, columns: Range) void {
+    const part = from.at(0, columns.start);
+    for (0..@intCast(@divCeil(w.k, w.group_size))) |i| for (0..@intCast(columns.len())) |j| {
+        put(panel, @intCast(i), @intCast(j), get(part, @intCast(i), @intCast(j)));
+    };
+}
+
+pub fn unpack(w: *const Narrow, k: i64, n: i64, to: Matrix) Error!void {
+    const e = (try table.find(to.type.widened(), to.type.widened(), .usual)).core;
+    // Small enough for any stack.
+    var room: [32][lanes]f64 = undefined;
+    var columns_left: Range = .{ .end = n };
+    while (columns_left.take(lanes)) |columns| {
+        var rows_left: Range = .{ .end = k };
+        while (rows_left.take(room.len)) |rows| {
+            const values = staging.expand(e, w, rows, columns, @intFromPtr(&room));
+            e.finish.layer.?(&.{
+                .rows = rows.len(),
+                .columns = columns.len(),
+                .sums = values.data,
+                .sums_stride = values.row_stride,
+                .to = .of(to.at(rows.start, columns.start)),
+                .to_type = to.type,
+            });
+        }
+    }
+}
+
+pub fn unpackCodes(w: *const Narrow, k: i64, n: i64, codes: [*]i16, scales: [*]f64, zero_points: [*]f64) void {
+    const mask: u8 = if (w.storage == .i4) 15 else 255;
+    var columns_left: Range = .{ .end = n };
+    while (columns_left.take(lanes)) |columns| {
+        var row: i64 = 0;
+        while (row < k) : (row += 1) {
+            const to = codes[@intCast(row * n + columns.start)..][0..@intCast(columns.len())];
+            for (to, codeRow(w, row, columns.start)[0..to.len]) |*code, byte| {
+                code.* = @as(i16, byte >> codeShift(w, row) & mask) - w.code_offset;
+            }
+        }
+        for (0..@intCast(@divCeil(k, w.group_size))) |group| for (0..@intCast(columns.len())) |j| {
+            const at = group * @as(usize, @intCast(n)) + @as(usize, @intCast(columns.start)) + j;
+            scales[at] = get(factorPanel(w, w.scales, columns.start), @intCast(group), @intCast(j));
+            zero_points[at] = if (w.zero_points == 0)
+                0
+            else
+                get(factorPanel(w, w.zero_points, columns.start), @intCast(group), @intCast(j));
+        };
+    }
+}
