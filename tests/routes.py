@@ -18,8 +18,9 @@ class Case(NamedTuple):
     b: tuple
     #: What is done to the operands once they are filled.
     arrange: object = None
-    #: Whether it crosses blocks of k, and threads. None if it crosses only threads.
-    is_cut: bool | None = True
+    is_threaded: bool = True
+    #: Whether its k takes several blocks.
+    is_deep: bool = True
 
     @property
     def is_for_blas(self):
@@ -27,10 +28,12 @@ class Case(NamedTuple):
 
 
 ROUTES = {
-    "no product": Case("scale", None, (90, 0), (0, 140), is_cut=False),
-    "one call": Case("direct", "block", (19, 21), (21, 31), is_cut=False),
+    "no product": Case("scale", None, (90, 0), (0, 140), is_threaded=False, is_deep=False),
+    "one call": Case("direct", "block", (19, 21), (21, 31), is_threaded=False, is_deep=False),
     "vector times matrix": Case("blocked", "gemv_by_rows", (1, 75), (75, 301)),
-    "vector times slim matrix": Case("blocked", "gemv_by_rows", (1, 75), (75, 61), is_cut=False),
+    "vector times slim matrix": Case(
+        "blocked", "gemv_by_rows", (1, 75), (75, 61), is_threaded=False, is_deep=False
+    ),
     "matrix times vector": Case("blocked", "gemv_by_dots", (301, 75), (75, 1)),
     "stepped vector product": Case(
         "blocked", "gemv_by_rows", (1, 75), (75, 602), lambda a, b: (a, b[:, ::2])
@@ -41,11 +44,12 @@ ROUTES = {
     "rows by dots": Case(
         "blocked", "gemv_by_dots block", (2, 75), (301, 75), lambda a, b: (a, b.T)
     ),
-    "short rows": Case("blocked", "tiny block", (3001, 3), (3, 2), is_cut=None),
+    "short rows": Case("blocked", "tiny block", (3001, 3), (3, 2), is_deep=False),
     "outer products": Case(
-        "blocked", "block", (3, 21), (3, 301), lambda a, b: (a.T, b), is_cut=None
+        "blocked", "block", (3, 21), (3, 301), lambda a, b: (a.T, b), is_deep=False
     ),
     "long k": Case("split_k", "block", (17, 403), (403, 19)),
+    "stack with a long k": Case("split_k", "block", (2, 17, 403), (2, 403, 19)),
     "gram": Case("blocked", "block", (GRAM_ROWS, 37), (0, 0), lambda a, _: (a, a.T)),
     "blocks": Case("blocked", "block", (83, 37), (37, 131)),
     "bands of columns": Case("blocked", "block", (37, 83), (37, 301), lambda a, b: (a.T, b)),

@@ -15,8 +15,9 @@ typedef struct {
     int64_t size, strides[3];
 } _pysme_axis;
 
-// How a product is computed. The last follows the process's setting.
-typedef enum { _PYSME_DEFAULT, _PYSME_REPRODUCIBLE, _PYSME_STRASSEN, _PYSME_USUAL } _pysme_mode;
+// How a product is computed. _PYSME_AS_SET is the default or the reproducible mode, as the process
+// has been set.
+typedef enum { _PYSME_DEFAULT, _PYSME_REPRODUCIBLE, _PYSME_STRASSEN, _PYSME_AS_SET } _pysme_mode;
 
 // A plan, with the names of the kernel's entry, of the sources of A and B, of how each reaches the
 // kernel, and of the sink. The entry is empty if no kernel runs.
@@ -27,8 +28,8 @@ typedef struct {
 } _pysme_explanation;
 
 // pysme_gemm, pysme_linear and pysme_explain for a product with a `batch` of 1, repeated along
-// `count` axes. The strides must keep every item aligned and in bounds. The axes are left in
-// disorder.
+// `count` axes. The strides must keep every item aligned and in bounds. The array of axes is
+// overwritten.
 pysme_status _pysme_gemm_stack(const pysme_product *, _pysme_axis *, size_t count,
                                const pysme_options *, uint8_t mode);
 pysme_status _pysme_linear_stack(const pysme_product *, const pysme_layer *, _pysme_axis *,

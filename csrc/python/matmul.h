@@ -54,7 +54,7 @@ struct Matmul {
     int64_t threads = 0;
     const pysme_packed *packed_b = nullptr;
     bool allow_f16_sums = false;
-    uint8_t mode = _PYSME_USUAL;
+    uint8_t mode = _PYSME_AS_SET;
     const Layer *layer = nullptr;
 
     // A new reference to the result, or null with an exception set.

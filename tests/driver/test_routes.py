@@ -51,8 +51,8 @@ def test_the_case_takes_its_route_and_crosses_boundaries(backend, rng, name):
         "panels" if name == "packed" else "plain"
     ] * bool(entries)
     assert plan.backend == backend or (backend, plan.backend) == ("sme2", "neon")
-    assert (plan.threads > 1) == (ROUTES[name].is_cut is not False)
-    assert plan.blocks[2] < a.shape[-1] or not ROUTES[name].is_cut
+    assert (plan.threads > 1) == ROUTES[name].is_threaded
+    assert plan.blocks[2] < a.shape[-1] or not ROUTES[name].is_deep
     with threadpoolctl.threadpool_limits(1):
         assert pysme.explain(a, b).threads == 1
 

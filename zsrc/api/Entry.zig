@@ -17,7 +17,7 @@ pub inline fn begin(entry: *Entry, given: ?*const api.Options, mode: api.Mode) e
     const options = given orelse &api.Options{};
     if (options.threads < 0) return error.BadSize;
     entry.float_state = .read();
-    entry.reproducible = if (mode == .usual) machine.reproducible.load(.monotonic) else mode == .reproducible;
+    entry.reproducible = if (mode == .as_set) machine.reproducible.load(.monotonic) else mode == .reproducible;
     if (entry.reproducible) entry.float_state.withStandardModes().restore();
     const threads = if (options.threads > 0) options.threads else machine.threads.load(.monotonic);
     entry.call.begin(@min(threads, machine.topology.cpus), machine.cpus_were_detected, options.cancel, options.context);

@@ -75,7 +75,7 @@ fn explain(
 
 export fn pysme_explain(product: ?*const api.Product, options: ?*const api.Options, result: ?*api.Plan) api.Status {
     var whole: api.Explanation = undefined;
-    const status = Entry.status(explain(product, &.{}, options, .usual, &whole));
+    const status = Entry.status(explain(product, &.{}, options, .as_set, &whole));
     if (status == .ok) (result orelse return .null_pointer).* = whole.plan;
     return status;
 }

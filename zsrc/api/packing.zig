@@ -13,7 +13,7 @@ const Status = api.Status;
 
 fn pack(given: ?*const Matrix, k: i64, n: i64, allow_f16_sums: bool, options: Options, result: ?**Packed) Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options, .usual);
+    try entry.begin(options, .as_set);
     defer entry.end();
     const b = try validate.generalMatrix(given, k, n);
     const to = result orelse return error.NullPointer;

@@ -60,7 +60,7 @@ pub fn algorithm(mode: api.Mode) matmul.Algorithm {
 }
 
 pub export fn pysme_gemm(product: ?*const Product, options: Options) Status {
-    return _pysme_gemm_stack(product, &[0]Axis{}, 0, options, .usual);
+    return _pysme_gemm_stack(product, &[0]Axis{}, 0, options, .as_set);
 }
 
 export fn pysme_gemm_reproducible(product: ?*const Product, options: Options) Status {
@@ -78,15 +78,15 @@ export fn _pysme_gemm_stack(
 }
 
 pub export fn pysme_rank2k(product: ?*const Product, options: Options) Status {
-    return Entry.status(compute(.rank2k, product, &.{}, options, .usual));
+    return Entry.status(compute(.rank2k, product, &.{}, options, .as_set));
 }
 
 pub export fn pysme_trmm(product: ?*const Product, options: Options) Status {
-    return Entry.status(compute(.trmm, product, &.{}, options, .usual));
+    return Entry.status(compute(.trmm, product, &.{}, options, .as_set));
 }
 
 pub export fn pysme_trsm(product: ?*const Product, options: Options) Status {
-    return Entry.status(compute(.trsm, product, &.{}, options, .usual));
+    return Entry.status(compute(.trsm, product, &.{}, options, .as_set));
 }
 
 fn linear(given: ?*const Product, layer: ?*const api.Layer, axes: []Axis, options: Options, mode: api.Mode) Error!void {
@@ -103,7 +103,7 @@ fn linear(given: ?*const Product, layer: ?*const api.Layer, axes: []Axis, option
 }
 
 export fn pysme_linear(product: ?*const Product, layer: ?*const api.Layer, options: Options) Status {
-    return Entry.status(linear(product, layer, &.{}, options, .usual));
+    return Entry.status(linear(product, layer, &.{}, options, .as_set));
 }
 
 export fn _pysme_linear_stack(

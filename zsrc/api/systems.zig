@@ -13,7 +13,7 @@ const Options = ?*const api.Options;
 
 fn solve(given: *const api.System, axes: []api.SystemAxis, options: Options, failure: *api.Failure) Entry.Error!void {
     var entry: Entry = undefined;
-    try entry.begin(options, .usual);
+    try entry.begin(options, .as_set);
     defer entry.end();
     var stack: Stack = .{
         .system = given.*,

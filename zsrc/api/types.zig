@@ -48,7 +48,7 @@ pub const Verdict = enum(u8) { sure, doubtful, undone };
 pub const Reports = ?*const fn () callconv(.c) bool;
 
 /// `usual` follows the process's setting.
-pub const Mode = enum(u8) { default, reproducible, strassen, usual };
+pub const Mode = enum(u8) { default, reproducible, strassen, as_set };
 
 pub const Options = extern struct {
     threads: i64 = 0,

@@ -104,7 +104,7 @@ const Patched = struct {
 
 export fn _pysme_gemm_wary(product: *const api.Product, reports_underflow: api.Reports) Verdict {
     var patched: Patched = undefined;
-    patched.entry.begin(null, .usual) catch return .undone;
+    patched.entry.begin(null, .as_set) catch return .undone;
     const outcome = patched.multiply(product);
     patched.entry.end();
     outcome catch return leaving(.undone);

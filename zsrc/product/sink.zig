@@ -1,14 +1,16 @@
 //! A sink takes the sums of a product, one finished section at a time, while they are in the cache.
 //!
 //! Each kind is a struct in sinks/, with a line in `Sink`. It has a function `finish(sink, section)`. It may
-//! also have `allowance`, to let the planner do more than is safe for any sink, and `bias` and `isDecided`.
+//! also have `bias`, `isDecided` and `allowance`. That returns an `Allowance` of engine/Shape.zig, which lets the
+//! planner do more than is safe for any sink.
 const Engine = @import("../engine/Engine.zig");
 const Shape = @import("../engine/Shape.zig");
 const matrix = @import("../matrix.zig");
 const Matrix = matrix.Matrix;
 
 /// Some rows and columns of the result, in each of `shape.batch` items. Every element comes in exactly one
-/// section, unless the shape's region leaves it out.
+/// section, unless the shape's region leaves it out. Items come in any order, and are told apart only by where
+/// they lie in C. Unless the sink allows `cuts_rows`, one thread gets all the sections of a row, from left to right.
 pub const Section = struct {
     engine: *const Engine,
     /// Its `c` is the view that the operation gave, moved on to the first of these items.
@@ -42,7 +44,7 @@ pub const Sink = union(enum) {
         }
     }
 
-    /// Several threads may call this at once, for different rows or items.
+    /// Several threads may call this at once, for different sections.
     pub fn finish(sink: *const Sink, section: *const Section) void {
         switch (sink.*) {
             inline else => |*own| own.finish(section),

@@ -100,16 +100,28 @@ fn takeIdle(least: usize) ?*Arena {
             if (entry & count_mask == least) break;
         }
         const found = best orelse return null;
-        if (found.slot.cmpxchgStrong(found.entry, 0, .acquire, .monotonic) != null) continue;
-        const arena: *Arena = @ptrFromInt(found.entry & ~@as(usize, count_mask));
-        _ = retained.fetchSub(arena.bytes, .monotonic);
-        return arena;
+        if (claim(found.slot, found.entry)) |arena| return arena;
     }
 }
 
-fn take(bytes: usize) error{NoMemory}!*Arena {
+/// Null if another thread has changed the slot.
+inline fn claim(slot: *std.atomic.Value(usize), entry: usize) ?*Arena {
+    if (slot.cmpxchgStrong(entry, 0, .acquire, .monotonic) != null) return null;
+    const arena: *Arena = @ptrFromInt(entry & ~@as(usize, count_mask));
+    _ = retained.fetchSub(arena.bytes, .monotonic);
+    return arena;
+}
+
+inline fn take(bytes: usize) error{NoMemory}!*Arena {
     try ration.ask();
     const huge_pages = @divCeil(bytes, huge_page);
+    // A small call that follows another finds its arena first, and the search would be a tenth of its work.
+    const first = idle[0].load(.monotonic);
+    if (first & count_mask == huge_pages) if (claim(&idle[0], first)) |arena| return arena;
+    return findOrMap(huge_pages);
+}
+
+noinline fn findOrMap(huge_pages: usize) error{NoMemory}!*Arena {
     if (takeIdle(huge_pages)) |arena| return arena;
     // All that are idle have been outgrown.
     releaseIdle();

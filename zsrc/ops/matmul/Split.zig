@@ -29,7 +29,7 @@ pub var tuning: Tuning = .{};
 
 /// Pieces begin on a whole vector of any type.
 const depth_multiple = 16;
-/// Enough for any crew, in the default mode.
+/// Enough for any count of threads, in the default mode.
 const most_pieces = 64;
 
 /// In one round.
@@ -73,7 +73,9 @@ fn inRuns(k: i64, most: i64) ?Split {
 fn evenly(e: *const Engine, s: *const Shape, entry: contract.Entry, fitting: i64) ?Split {
     // Each piece must be worth a worker, unless a sum would otherwise grow too long.
     const by_time = std.math.lossyCast(i64, e.ns(s, entry) / matrix.real(s.items()) / e.traits.worker_ns);
-    const wanted = @max(by_time, 2 * @divFloor(s.k, Shape.tuning.chain_depth));
+    // A unit takes all its pieces in one call, which is sooner done than a call for each block of depth.
+    const by_calls = if (e.kind == .units) @divFloor(s.k, 2 * tuning.piece_depth) else 0;
+    const wanted = @max(by_time, by_calls, 2 * @divFloor(s.k, Shape.tuning.chain_depth));
     const most = @min(wanted, @divFloor(s.k, tuning.piece_depth), fitting, most_pieces);
     if (most < 2) return null;
     // A power of two shares out evenly over the commonest counts of threads.

@@ -7,8 +7,9 @@ const Range = matrix.Range;
 
 pub fn run(worker: Worker, p: *const Problem) Worker.Error!void {
     const s, const outputs = .{ &p.shape, Cut.tuning.block_outputs };
+    if (s.m == 0 or s.n == 0) return;
     // As in the reference BLAS, an update that changes nothing leaves even a Hermitian diagonal alone.
-    if (s.m == 0 or s.n == 0 or matrix.equals(s.beta, 1)) return;
+    if (s.allowance.only_stores and matrix.equals(s.beta, 1)) return;
     const by_rows = @abs(s.c.column_stride) <= @abs(s.c.row_stride);
     const length = @min(if (by_rows) s.n else s.m, outputs);
     const lines = @divFloor(outputs, length);
