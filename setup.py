@@ -16,6 +16,8 @@ from setuptools import setup
 ROOT = Path(__file__).resolve().parent
 IS_MACOS = sys.platform == "darwin"
 LIBRARY = "libpysme.dylib" if IS_MACOS else "libpysme.so"
+# Each compiler takes up to 200 MB, and with this many the slowest kernel alone sets the time.
+MOST_JOBS = 16
 
 if IS_MACOS:
     # libpysme has one architecture and needs macOS 13, and the module and wheel must agree.
@@ -26,10 +28,12 @@ if IS_MACOS:
 
 
 def build_library(prefix: Path) -> None:
-    # Zig first compiles its own build runner: optimising that would take two minutes.
+    # Zig hands out no job while its main thread runs one, so by default CPUs often stand idle.
+    jobs = min(2 * (os.cpu_count() or 1), MOST_JOBS)
     subprocess.run(
-        [sys.executable, "-m", "ziglang", "build", "library", "--prefix", prefix],
+        [sys.executable, "-m", "ziglang", "build", "library", f"-j{jobs}", "--prefix", prefix],
         cwd=ROOT,
+        # Zig first compiles its own build runner: optimising that would take two minutes.
         env={**os.environ, "ZIG_DEBUG_CMD": "1"},
         check=True,
     )
