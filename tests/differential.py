@@ -44,7 +44,9 @@ NUMPY_LINALG = [
         "la.cholesky(p)",
         "la.cholesky(p, upper=True)",
     ),
-    *("la.cholesky(s @ s.mT.conj())", "la.qr(tall)", "la.qr(a, 'complete')", "la.qr(tall.T, 'r')"),
+    *("la.cholesky(s @ s.mT.conj())", "la.qr(tall)", "la.qr(a, 'complete')"),
+    # Unlike LAPACK, MKL may leave the last row of a wide complex R with any phase.
+    "la.qr(tall.T, 'r')[:-1]",
     "la.lstsq(tall, tall[::-1, 1] / 2)[::2]",
 ]
 SCIPY = [

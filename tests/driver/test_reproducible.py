@@ -152,8 +152,8 @@ def test_every_layout_gives_the_defined_sum(variant, blocks, rng, dtype, shape):
     ids=str,
 )
 def test_a_long_k_is_summed_in_runs(backend, blocks, rng, dtype, shape):
-    if EMULATED and np.prod(shape) > 10**7:
-        pytest.skip("too long to emulate")
+    if np.prod(shape) > 10**7 and (EMULATED or (backend == "portable" and dtype == np.complex128)):
+        pytest.skip("takes minutes where multiply-adds are emulated")
     a, b = pair(rng, *shape, dtype)
     expected = reference(a, b)
     for left, right in ["CC", "CF", "FC", rng.choice(LAYOUTS, 2)]:

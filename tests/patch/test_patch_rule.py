@@ -8,6 +8,7 @@ import tracemalloc
 import differential
 import numpy as np
 import pytest
+import scipy
 import threadpoolctl
 from differential import EXPRESSIONS, Case
 from patch_support import assert_as_unpatched
@@ -48,6 +49,9 @@ def test_the_ordinary_cases_are_taken(mode):
             assert differential.difference(case) is None, expression
             _core.set_tallying(False)
             left += [expression] * (_core.tallies() == before)
+    if "1.15.0" <= np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
+        # These solve a symmetric matrix as an indefinite one, which pysme cannot.
+        left.remove("sl.solve(p, b, **un)")
     # Reproducible mode takes all, whatever that costs.
     assert len(left) <= (0 if mode == "1" else 12), left
 

@@ -78,6 +78,8 @@ pub fn make(plan: *Plan, p: *const Problem, entry: contract.Entry, whole_depth: 
 fn limitBlocks(plan: *Plan, sizes: Sizes) void {
     const s, const blocks = .{ &plan.problem.shape, &plan.cut.blocks };
     blocks.* = sizes.bounded(blocks.*);
+    // Dots sum a lone row in another order, so cutting one off would make `a @ a.T` lose its symmetry.
+    if (plan.cut.entry == .gemv_by_dots) blocks.mc = sizes.m;
     if (s.allowance.check_depth != 0 and plan.cut.entry != .tiny) blocks.kc = @min(blocks.kc, s.allowance.check_depth);
     if (s.b_depth != 0) {
         // The other two sizes shrink by as much as the depth grows. A few rows stay together, since each

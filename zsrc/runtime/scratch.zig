@@ -115,9 +115,11 @@ inline fn claim(slot: *std.atomic.Value(usize), entry: usize) ?*Arena {
 inline fn take(bytes: usize) error{NoMemory}!*Arena {
     try ration.ask();
     const huge_pages = @divCeil(bytes, huge_page);
-    // A small call that follows another finds its arena first, and the search would be a tenth of its work.
+    // Usually one arena is idle, in the first slot. Searching for a better one would be a fifth of a small call.
     const first = idle[0].load(.monotonic);
-    if (first & count_mask == huge_pages) if (claim(&idle[0], first)) |arena| return arena;
+    const held = first & count_mask;
+    const is_best = held == huge_pages or (held > huge_pages and idle[1].load(.monotonic) == 0);
+    if (is_best) if (claim(&idle[0], first)) |arena| return arena;
     return findOrMap(huge_pages);
 }
 
