@@ -35,6 +35,7 @@ pub const Block = struct {
 
     /// The largest of the scalars' top bits, once those in `flipped` have been inverted.
     fn extreme(block: Block, flipped: i16) i16 {
+        if (block.elements() == 0) return 0;
         const m = block.m;
         var axes: [3]Axis = .{
             .of(block.columns, m.column_stride),
