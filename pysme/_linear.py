@@ -13,8 +13,6 @@ from pysme._keywords import only_out
 from pysme._matmul import Out
 from pysme._request import Layer, Prepacked, Request
 
-#: In the order of ``pysme_activation``.
-
 
 def _activation(name: str | None) -> int:
     lowered = name.lower() if isinstance(name, str) else name

@@ -10,7 +10,6 @@ from pysme import _core, _loops
 from pysme._arrays import as_weights, converted
 from pysme._core import STORAGES, TYPE_NAMES
 
-#: In the order of ``pysme_storage``.
 Storage: TypeAlias = (
     Literal["float16", "bfloat16", "int8", "int4"] | type[np.generic] | np.dtype[Any]
 )

@@ -47,7 +47,7 @@ pub const Failure = linalg.Failure;
 pub const Verdict = enum(u8) { sure, doubtful, undone };
 pub const Reports = ?*const fn () callconv(.c) bool;
 
-/// `usual` follows the process's setting.
+/// `as_set` follows the process's setting.
 pub const Mode = enum(u8) { default, reproducible, strassen, as_set };
 
 pub const Options = extern struct {

@@ -15,7 +15,7 @@ pub const Tuning = struct {
     gemv_block_elements: i64 = 1 << 24,
     /// No machine needs a limit on the tiles along a side, but a low one lets a small test cross blocks.
     most_tiles: i64 = 1 << 24,
-    /// No machine needs a limit on the depth either, and it too serves tests.
+    /// No machine needs a limit on a block's depth, but a low one lets a small test cross blocks.
     most_depth: i64 = 1 << 24,
 };
 pub var tuning: Tuning = .{};

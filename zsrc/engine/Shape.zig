@@ -48,6 +48,10 @@ pub const Form = enum(u8) {
     narrow,
     /// As narrow weights that only a core can widen.
     awkward_narrow,
+
+    pub fn isNarrow(form: Form) bool {
+        return form == .narrow or form == .awkward_narrow;
+    }
 };
 
 /// What a sink allows. The defaults are safe for any sink.

@@ -20,10 +20,10 @@ pub const Tuning = struct {
     cluster_bytes_a_ns: i64 = 146,
     /// Cores join the units if they add this much speed.
     helping_percent: i64 = 20,
-    /// They join only for this many outputs or more. Below that, the small tasks that they need cost the
+    /// Cores join the units only for this many outputs or more. Below that, their small tasks cost the
     /// units more packing than they bring.
     helping_outputs: i64 = 1 << 23,
-    /// A shallower product waits for its writes, which more threads would not speed up.
+    /// Cores join the units only from this depth on. A shallower product waits for its writes anyway.
     helping_depth: i64 = 256,
 };
 pub var tuning: Tuning = .{};

@@ -21,7 +21,7 @@ pub const Tuning = struct {
     round_percent: i64 = 75,
     /// With no side longer than this, a product is one block, and mostly needs no plan.
     direct_side: i64,
-    /// Nor does a product of up to this many steps of a tile need a plan, whatever its sides.
+    /// A product of up to this many steps of a tile needs no plan, whatever its sides.
     direct_steps: i64 = 400,
     /// Up to this many rows, widening narrow weights anew for each tile beats storing them as panels.
     narrow_rows: i64,
@@ -46,8 +46,7 @@ pub fn traits(d: *const contract.Multiplier) Engine.Traits {
 
 /// Whether narrow weights should go straight into the sums of a few rows, and never into memory.
 pub fn widensInRegisters(e: *const Engine, s: *const Shape) bool {
-    const is_narrow = s.b_form == .narrow or s.b_form == .awkward_narrow;
-    return is_narrow and e.multiply.narrow_block != null and s.m <= tuning.narrow_rows;
+    return s.b_form.isNarrow() and e.multiply.narrow_block != null and s.m <= tuning.narrow_rows;
 }
 
 pub inline fn hasFewSteps(e: *const Engine, s: *const Shape) bool {

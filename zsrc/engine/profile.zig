@@ -25,7 +25,7 @@ pub const Tuning = struct {
     a_in_place_tiles: i64,
     /// A B that fits in L1, or nearly, is read in place by up to this many rows of A.
     small_b_rows: i64,
-    /// A larger B is read in place by up to this many rows, if prefetching or a cache keeps up with them.
+    /// A B that outgrows L1 is read in place by up to this many rows, if prefetching or a cache keeps up.
     in_place_b_rows: i64,
     /// For up to this many rows, the first row of tiles packs B while it multiplies.
     late_packing_rows: i64 = 0,
@@ -47,9 +47,9 @@ pub const Tuning = struct {
 
     /// An operand of more than this that is read in place streams from memory, or from a slow cache.
     stream_bytes: i64,
-    /// How many of its rows the hardware's prefetcher follows at once.
+    /// How many rows of a streamed operand the hardware's prefetcher follows at once.
     stream_depth: i64,
-    /// How many it follows if only one row of tiles passes over them.
+    /// How many rows of a streamed operand go at a time, if only one row of tiles passes over them.
     lone_stream_depth: i64,
 
     pub fn of(hardware: Hardware) Tuning {

@@ -16,7 +16,7 @@ pub const Tuning = struct {
     unit_tlb_pages: i64 = 160,
     /// A large B that thin rows read in place goes this many rows at a time, which the TLB holds.
     unit_stream_depth: i64 = 128,
-    /// Its blocks are so small that the first, which nothing has prefetched, does not matter.
+    /// The blocks of a streamed B are so small that the first, which nothing has prefetched, does not matter.
     unit_stream_bytes: i64 = 512 << 10,
     /// Another block of columns only reads the packed A again, which costs this share of packing B again.
     unit_reread_percent: i64 = 25,

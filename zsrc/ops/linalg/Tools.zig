@@ -20,7 +20,7 @@ pub const Error = Worker.Error;
 /// Columns are halved down to a panel, which a core factors faster than small products would.
 pub const Tuning = struct {
     lu_panel_columns: i64 = 32,
-    /// A longer panel would also outlast the spinning of the other workers.
+    /// Factoring a larger Cholesky panel would outlast the spinning of the other workers.
     cholesky_panel_order: i64 = 112,
     /// A unit's products pay from a smaller size than a core's.
     unit_lu_panel_columns: i64 = 16,

@@ -20,7 +20,7 @@ pub const Tuning = struct {
     piece_depth: i64 = 512,
     /// With a longer side than this, the result has enough tiles to share out.
     split_side: i64 = 256,
-    /// It also has enough unless k is this many times as long as either side.
+    /// k is cut only if it is this many times as long as either side of the result.
     split_depth_ratio: i64 = 8,
     /// The sums of all the pieces stay in the caches.
     pieces_bytes: i64 = 2 << 20,

@@ -39,22 +39,22 @@ fn demand(team: Team, tasks: usize) @import("../../runtime/pool.zig").Demand {
     return .{ .workers = team.workers, .tasks = tasks, .is_brief = team.is_brief };
 }
 
-/// A range cut into equal shares of whole tiles.
-const Shares = struct {
+/// A range cut into equal slices of whole tiles.
+const Slices = struct {
     whole: Range,
     size: i64,
     count: usize,
 
-    fn of(whole: Range, wanted: i64, largest: i64, tile: i64) Shares {
+    fn of(whole: Range, wanted: i64, largest: i64, tile: i64) Slices {
         const even = matrix.roundUp(@divCeil(whole.len(), wanted), tile);
         const size = @min(even, matrix.evenBlock(whole.len(), largest, tile));
         return .{ .whole = whole, .size = size, .count = @intCast(@divCeil(whole.len(), size)) };
     }
 
     /// Empty past the last.
-    fn at(shares: Shares, index: usize) Range {
-        const start = @min(shares.whole.start + shares.size * @as(i64, @intCast(index)), shares.whole.end);
-        return .{ .start = start, .end = @min(start + shares.size, shares.whole.end) };
+    fn at(slices: Slices, index: usize) Range {
+        const start = @min(slices.whole.start + slices.size * @as(i64, @intCast(index)), slices.whole.end);
+        return .{ .start = start, .end = @min(start + slices.size, slices.whole.end) };
     }
 };
 
@@ -62,8 +62,8 @@ const Shared = struct {
     pass: *const Pass,
     workers: usize,
     worker: Worker,
-    rows: Shares,
-    columns: Shares,
+    rows: Slices,
+    columns: Slices,
 
     fn pack(shared: *const Shared, task: ?usize, _: usize) void {
         shared.pass.packRows(if (task) |index| shared.rows.at(index) else shared.pass.rows);
@@ -71,12 +71,12 @@ const Shared = struct {
 
     fn multiply(shared: *const Shared, task: ?usize, member: usize) void {
         const scratch = shared.worker.forTask(member, shared.pass.plan.workspace.bytes).free;
-        if (task) |index| return shared.multiplyShare(index, shared.workers, scratch);
-        for (0..shared.columns.count) |index| shared.multiplyShare(index, 1, scratch);
+        if (task) |index| return shared.multiplySlice(index, shared.workers, scratch);
+        for (0..shared.columns.count) |index| shared.multiplySlice(index, 1, scratch);
     }
 
-    /// Workers of one speed take the shares in turn, so each can guess which will be its next.
-    fn multiplyShare(shared: *const Shared, index: usize, workers: usize, scratch: usize) void {
+    /// Workers of one speed take the slices in turn, so each can guess which will be its next.
+    fn multiplySlice(shared: *const Shared, index: usize, workers: usize, scratch: usize) void {
         const next: Pass.Next = if (index + workers < shared.columns.count)
             .{ .columns = shared.columns.at(index + workers) }
         else
