@@ -33,7 +33,7 @@ QUICK_FLAGS = -Dbackends=$(BACKENDS) -Dtypes=$(TYPES)
 quick:
 	@test -e .venv/ready || $(MAKE) .venv/ready
 	@if echo $(BACKENDS) | grep -qE 'sme2|neon' && ! $(BIN)/python -m pysme info --json | grep -q '"backend": "$(BACKENDS)"'; \
-	then _PYSME_ZIG_FLAGS="$(QUICK_FLAGS)" scripts/test-emulated m4 $(QUICK_TESTS); \
+	then _PYSME_ZIG_FLAGS="$(QUICK_FLAGS)" scripts/test-emulated m4pro $(QUICK_TESTS); \
 	else scripts/with-build quick "$(QUICK_FLAGS)" $(QUICK_TESTS); fi
 
 # Each set-up has long stretches on one core, so the two go side by side.
@@ -61,7 +61,7 @@ test-native: programs .venv/ready
 	$(BIN)/python $(PYTEST) -m "not slow"
 
 test-emulated: .venv/built .venv/ready
-	scripts/test-emulated m4 $(PYTEST) -m "brief and not slow"
+	scripts/test-emulated m4pro $(PYTEST) -m "brief and not slow"
 
 test-slow: .venv/built .venv/ready
 	$(BIN)/python $(PYTEST) -m slow
@@ -76,8 +76,8 @@ test-safe: .venv/built .venv/ready
 	scripts/with-build safe "test --release=safe" $(PYTEST) -m "not host"
 
 test-profiles: .venv/built .venv/ready
-	scripts/test-emulated "m5 svl128 svl2048 neon" $(PYTEST) -m brief
-	scripts/test-emulated m4 $(PYTEST) -m "slow or not brief"
+	scripts/test-emulated "m4 m5max svl128 svl2048 neon" $(PYTEST) -m brief
+	scripts/test-emulated m4pro $(PYTEST) -m "slow or not brief"
 
 bench: .venv/built .venv/ready
 	$(BIN)/python -m pysme bench $(or $(ARGS),--group all)

@@ -2,34 +2,24 @@
 
 import argparse
 import itertools
-import math
-import timeit
+import os
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 from rich.console import Console
 from rich.table import Table
 
 import pysme
-from pysme._bench.draws import Draw, draws
+from pysme import _core
+from pysme._bench import paired
+from pysme._bench.draws import Draw
 from pysme._cli.output import progress
-from pysme._cli.settings import configured
 
 #: Larger products are bound by arithmetic whatever the tuning, and would take most of the time.
 _MOST_MACS = 2**29
 _MOST_ELEMENTS = 2**24
-_TRIAL_SECONDS = 0.0004
-#: A setting that seems to change a draw's time by more than this is timed again, so many times.
-_NOISE, _ROUNDS = 0.04, 5
 _THIN_SIDE = 32
-
-
-def _is_quick(draw: Draw) -> bool:
-    elements = draw.m * draw.n + (draw.m + draw.n) * draw.k
-    macs = draw.m * draw.n * draw.k
-    return draw.items * macs <= _MOST_MACS and draw.items * elements <= _MOST_ELEMENTS
 
 
 def _kind(draw: Draw) -> str:
@@ -44,20 +34,9 @@ def _kind(draw: Draw) -> str:
     return next((name for name, holds in kinds.items() if holds), "full")
 
 
-def _speeds(call: Callable[[], object], settings: list[str]) -> dict[str, float]:
-    """Of each setting, over that of the present tuning."""
-    calls = math.ceil(_TRIAL_SECONDS / min(timeit.repeat(call, number=1, repeat=2)))
-
-    def seconds(setting: str) -> float:
-        with configured(_PYSME_TUNING=setting):
-            return timeit.timeit(call, number=calls)
-
-    usual = median(seconds("") for _ in range(3))
-    speeds = {x: usual / seconds(x) for x in settings}
-    for x in settings:
-        if abs(speeds[x] - 1) > _NOISE:
-            speeds[x] = median(seconds("") / seconds(x) for _ in range(_ROUNDS))
-    return speeds
+def _use(setting: str) -> None:
+    os.environ["_PYSME_TUNING"] = setting
+    _core.reconfigure()
 
 
 def main() -> None:
@@ -67,14 +46,21 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
-    chosen = list(itertools.islice(filter(_is_quick, draws(options.seed)), options.draws))
+    chosen = list(
+        itertools.islice(
+            paired.quick_draws(options.seed, _MOST_MACS, _MOST_ELEMENTS), options.draws
+        )
+    )
     # This changes nothing, and so shows the noise.
     settings = [" ", *options.settings]
     found: dict[str, dict[Draw, float]] = defaultdict(dict)
     for draw in progress(chosen, "Timing"):
         call = partial(pysme.matmul, *draw.operands(), threads=options.threads)
-        for setting, speed in _speeds(call, settings).items():
-            found[setting][draw] = speed
+        usual, *times = paired.seconds_under(
+            [partial(_use, x) for x in ("", *settings)], call, options.threads > 1
+        )
+        for setting, seconds in zip(settings, times, strict=True):
+            found[setting][draw] = usual / seconds
 
     table = Table("setting", "mean speed", "worst kind", "worst draws", box=None)
     for setting, speeds in found.items():

@@ -1,6 +1,6 @@
 """``pysme.explain``: the plan of a call, from the planner that the call itself uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Unpack
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -40,6 +40,10 @@ class Explanation:
     sources: tuple[str, ...] = ()
     #: What becomes of the sums.
     sink: str | None = None
+    #: Whether some of the threads multiply on their own cores, beside those on the matrix units.
+    cores_help: bool = False
+    #: The cost model's time for one thread, which `pysme tune` fits to the clock.
+    _estimated_ns: float = field(default=0, repr=False, compare=False)
 
     def __str__(self) -> str:
         rows = {"backend": self.backend, "route": self.route}
@@ -53,7 +57,7 @@ class Explanation:
                 "sink": str(self.sink),
                 "sums in": str(self.accumulate),
                 "mode": "reproducible" if self.reproducible else "default",
-                "threads": str(self.threads),
+                "threads": f"{self.threads}{', on units and cores' * self.cores_help}",
                 "blocks": "{} rows x {} columns x {} deep".format(*self.blocks),
                 "scratch": f"{self.scratch_bytes / 1024:,.0f} KB",
             }
@@ -103,9 +107,8 @@ def explain(
             reason="the result is empty",
             reproducible=request.reproducible,
         )
-    backend, kernel, route, workers, blocks, tile, scratch_bytes, sum_type, entry, sources, sink = (
-        plan
-    )
+    backend, kernel, route, workers, blocks, tile, scratch_bytes, sum_type, *how = plan
+    entry, sources, sink, uses_both_engines, estimated_ns = how
     return Explanation(
         backend,
         route,
@@ -120,4 +123,6 @@ def explain(
         entry=entry or None,
         sources=tuple(_source(*x) for x in sources if entry),
         sink=sink,
+        cores_help=uses_both_engines,
+        _estimated_ns=estimated_ns,
     )

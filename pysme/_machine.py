@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 import threadpoolctl
 
-from pysme import _core
+from pysme import _core, _tuned
 from pysme._startup import is_starting_the_command
 
 _MOST_THREADS = 2**31 - 1
@@ -20,7 +20,8 @@ def info() -> dict[str, Any]:
 
     ``backends`` are those that can run here, fastest first, and ``unavailable`` gives the CPU
     features that each of the others lacks (under Rosetta, an arm64 Python).
-    ``svl_bits`` and ``sme_units`` are 0 without SME.
+    ``svl_bits`` and ``sme_units`` are 0 without SME. ``tuning_file`` is the file of ``pysme tune``
+    that is in use, or None.
 
     >>> info()["backend"] in info()["backends"]
     True
@@ -40,6 +41,7 @@ def info() -> dict[str, Any]:
         "threads": get_num_threads(),
         "cpus": found["cpus"],
         "caches": {name: found["caches"][name] for name in ("l1", "l2", "last")},
+        "tuning_file": _tuning_file and str(_tuning_file),
     }
 
 
@@ -126,6 +128,7 @@ def environment_problem() -> str:
 # The command reports it as bad usage, and could not catch it here.
 if environment_problem() and not is_starting_the_command():
     raise ValueError(environment_problem())
+_tuning_file, tuning_status = _tuned.load()
 threadpoolctl.register(_Controller)
 _note_main_thread()
 os.register_at_fork(after_in_child=_note_main_thread)

@@ -10,7 +10,7 @@ def is_starting_the_command() -> bool:
     return [os.path.basename(program) for program in sys.argv[:1]] == ["pysme"]
 
 
-if is_starting_the_command() and sys.argv[1:2] == ["run"]:
+if is_starting_the_command() and sys.argv[1:2] in (["run"], ["tune"]):
     # By default OpenBLAS's workers spin for tens of milliseconds after each call, on the cores that
     # pysme needs next. 2^18 cycles is about as long as pysme's own spin. It is read as it loads.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")

@@ -5,6 +5,7 @@ import fcntl
 import os
 import platform
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -21,25 +22,24 @@ LAUNCHER = "python-emulated"
 UNAVAILABLE = 69
 GUEST_PACKAGES = (
     *("numpy>=2", "scipy", "ml_dtypes", "threadpoolctl", "rich", "pytest", "pytest-xdist"),
-    *("hypothesis", "scipy-openblas32==0.3.34.481.6"),
+    *("platformdirs", "hypothesis", "scipy-openblas32==0.3.34.481.6"),
 )
 HOST_IS_ARM = platform.machine() == "aarch64"
+sysctl = runpy.run_path(str(ROOT / "bench/profiler/chips.py"))["sysctl"]
 
 
-def _sme(vector_bytes: int, hidden: str = "", **more: str) -> dict[str, str]:
+def _sme(chip: str, vector_bytes: int, hidden: str = "") -> dict[str, str]:
     cpu = f"max,pauth-impdef=on,sme_fa64=off,sme-default-vector-length={vector_bytes}"
-    chip = {"_PYSME_FAMILY": "apple", "_PYSME_CLUSTER_L2": str(16 << 20)}
-    return {"QEMU_CPU": cpu, "_PYSME_HIDE": hidden, **chip, **more}
+    return {"QEMU_CPU": cpu, "_PYSME_HIDE": hidden, "_PYSME_SYSCTL": sysctl(chip)}
 
 
-# QEMU's CPU has more features than Apple's, and the host may have fewer cores than they have units.
+# QEMU's CPU has more features than Apple's.
+_BEYOND_AN_M4 = "fast_bfdot,sme2p1,sme_f16f16,sme_b16b16"
 PROFILES = {
-    "m4": _sme(
-        64, "fast_bfdot,sme2p1,sme_f16f16,sme_b16b16", PYSME_SME_UNITS="2", _PYSME_CPUS="14"
-    ),
-    "m5": _sme(64, "fast_bfdot", PYSME_SME_UNITS="3", _PYSME_CPUS="18"),
-    "svl128": _sme(16),
-    "svl2048": _sme(256),
+    **{chip: _sme(chip, 64, _BEYOND_AN_M4) for chip in ("m4", "m4pro", "m4max")},
+    "m5max": _sme("m5max", 64, "fast_bfdot"),
+    "svl128": _sme("m4", 16),
+    "svl2048": _sme("m4", 256),
     "neon": {"QEMU_CPU": "neoverse-n1", "_PYSME_HIDE": ""},
 }
 

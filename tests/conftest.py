@@ -13,6 +13,7 @@ os.environ["_PYSME_ORIGINAL_BLAS"] = "other"
 # The tests choose their own counts of threads, and their own mode.
 os.environ.pop("OMP_NUM_THREADS", None)
 os.environ.pop("PYSME_REPRODUCIBLE", None)
+os.environ["PYSME_TUNING_FILE"] = os.path.join(os.devnull, "none")
 
 import numpy as np
 import pytest
@@ -37,7 +38,7 @@ collect_ignore = EMULATED * [
 def backends():
     """Each backend, with and without its extensions. The emulation profiles share these out."""
     info = pysme.info()
-    count = {None: None, "m4": 2}.get(PROFILE, 1)
+    count = {None: None, "m4pro": 2}.get(PROFILE, 1)
     for name in info["backends"][:count]:
         yield name
         if PROFILE in (None, "neon") and set(EXTENSIONS.get(name, [])) & set(info["features"]):
@@ -46,7 +47,7 @@ def backends():
 
 def as_parameters(names):
     """`make test` leaves to `make test-all` the backends that few machines would choose."""
-    rare = {"portable", *["neon"] * (PROFILE == "m4")} - {pysme.info()["backends"][0]}
+    rare = {"portable", *["neon"] * (PROFILE == "m4pro")} - {pysme.info()["backends"][0]}
     return [pytest.param(x, marks=[pytest.mark.slow] * (x in rare)) for x in names]
 
 

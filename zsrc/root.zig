@@ -25,6 +25,7 @@ test {
     _ = @import("magnitudes.zig");
     _ = @import("ops/linalg/determinant.zig");
     _ = @import("ops/sharing/schedule_test.zig");
+    _ = @import("runtime/Seats.zig");
     _ = @import("runtime/axes.zig");
     if (@import("builtin").os.tag == .linux) _ = @import("runtime/linux.zig");
     _ = @import("runtime/macos.zig");

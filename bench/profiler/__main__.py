@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from bench.profiler.calibration import LADDER
+from bench.profiler.chips import CHIPS, spread
 from bench.profiler.profiler import Profile, Profiler
 from bench.profiler.reports import REPORTS, Rows, label
 from bench.profiler.run import Run
@@ -24,8 +25,8 @@ def details(profile: Profile) -> Rows:
     if totals["outer products"]:
         yield ["overhead", f"{profile.overhead:.3f}", how]
         yield ["tile use", f"{profile.use:.1%}", how]
-    yield ["microseconds on one thread of an M4", f"{nanoseconds / 1e3:,.1f}", "modelled"]
-    yield ["GFLOPS on one thread of an M4", f"{profile.gflops():,.0f}", "modelled"]
+    yield ["microseconds", f"{nanoseconds / 1e3:,.1f}", "modelled"]
+    yield ["GFLOPS", f"{profile.gflops():,.0f}", "modelled"]
 
 
 def show(rows: Rows) -> None:
@@ -52,11 +53,15 @@ def main() -> None:
     parser.add_argument("--routine", default="matmul", choices=["matmul", "syrk", "trmm", "trsm"])
     parser.add_argument("--reproducible", action="store_true")
     parser.add_argument("--storage", choices=["float16", "bfloat16", "int8", "int4"])
+    parser.add_argument("--chip", default="m4pro", choices=CHIPS)
+    parser.add_argument("--threads", type=int, default=1)
     options = vars(parser.parse_args())
     reports = options.pop("report")
     run = Run(**options)
-    if not run.is_ours and (run.routine != "matmul" or run.batch > 1):
-        parser.error("--routine and --batch are for pysme alone")
+    if not run.is_ours and (run.routine != "matmul" or run.batch > 1 or run.threads > 1):
+        parser.error("--routine, --batch and --threads are for pysme alone")
+    if not 1 <= run.threads <= len(spread(run.chip)):
+        parser.error(f"an {run.chip} has 1 to {len(spread(run.chip))} threads")
     if run.target in LADDER and (run.transposed or run.dtype not in ("float32", "float64")):
         parser.error("the rungs take row-major float32 or float64")
 

@@ -1,18 +1,15 @@
 """Holds the choice between the units and the cores against the model."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from bench.profiler import model
-from bench.profiler.profiler import CORES, UNITS, Profiler
+from bench.profiler import chips
+from bench.profiler.profiler import Profiler
 from bench.profiler.run import Run
 
-#: For handing work to other threads and waiting for them. Assumed.
-SHARING_NS = 1000
 #: NEON is slow to trace, so drawn products are no larger than this.
-MOST_MULTIPLY_ADDS = 6e6
+MOST_MULTIPLY_ADDS = 3e7
 _TYPES = [
     *[("float32", None)] * 4,
     *[("float64", None)] * 3,
@@ -23,6 +20,9 @@ NAMED = [
     Run("pysme", "float32", (4, 4, 4096)),
     Run("pysme", "float32", (20, 20, 20), batch=500),
     Run("pysme", "complex128", (150, 150, 150)),
+    Run("pysme", "float64", (192, 192, 192)),
+    Run("pysme", "float64", (10000, 50, 50)),
+    Run("pysme", "float32", (4096, 4, 4096)),
 ]
 
 
@@ -40,18 +40,16 @@ def drawn(count: int, seed: int) -> list[Run]:
     return runs
 
 
-def times(profiler: Profiler, run: Run) -> tuple[float, float]:
-    """On one thread, and with the work divided evenly among as many as pysme would use."""
-    alone = profiler.profile(run)
-    threads = profiler.plan(replace(run, threads=CORES)).threads
-    memory = alone.totals["bytes from memory"] / (UNITS * model.MEMORY_PREFETCHED)
-    shared = max(alone.nanoseconds() / threads + SHARING_NS, memory) if threads > 1 else math.inf
-    return alone.nanoseconds(), min(alone.nanoseconds(), shared)
+def nanoseconds(profiler: Profiler, run: Run) -> float:
+    """A run on an engine that it is held to is traced only once, if more threads change nothing."""
+    is_alone = run.target != "pysme" and profiler.plan(run).threads == 1
+    return profiler.profile(replace(run, threads=1) if is_alone else run).nanoseconds()
 
 
-def over_neon(profiler: Profiler, run: Run) -> tuple[float, float]:
-    """The speed of the engine that pysme chooses, on one thread and on all."""
-    if profiler.plan(run).backend == "neon":
-        return 1, 1
-    chosen, neon = times(profiler, run), times(profiler, replace(run, target="neon"))
-    return neon[0] / chosen[0], neon[1] / chosen[1]
+def of_the_better(profiler: Profiler, run: Run) -> list[float]:
+    """pysme's speed over that of the faster engine, on one thread and on all."""
+    return [
+        min(nanoseconds(profiler, replace(run, target=x, threads=count)) for x in ("unit", "neon"))
+        / nanoseconds(profiler, replace(run, threads=count))
+        for count in (1, len(chips.spread(run.chip)))
+    ]

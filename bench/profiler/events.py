@@ -16,15 +16,6 @@ WINDOW = 256
 #: By the bytes of an input. Published: github.com/tzakharko/m4-sme-exploration
 OUTER_INTERVAL_CYCLES = {4: 1, 2: 2, 1: 2}
 OUTER_LATENCY_CYCLES = {4: 4, 2: 8, 1: 4}
-#: GB/s of four-vector loads, by the megabytes that they go round. Published: MTGEMM-A's
-#: results/ubench_2026-09-22.txt. The fall is read as a share of lines that are no longer in L2.
-BANDWIDTH_BY_FOOTPRINT = {1: 992, 4: 978, 8: 831, 12: 481, 16: 263, 256: 157}
-
-
-def _share_lost_by_age() -> NDArray[Any]:
-    times = 1 / np.array([*BANDWIDTH_BY_FOOTPRINT.values()])
-    shares = (times - times[1]).clip(0) / (times[-1] - times[1])
-    return np.asarray(np.interp(np.arange(16) + 1, [*BANDWIDTH_BY_FOOTPRINT], shares), np.float32)
 
 
 def _lookup(table: dict[int, int], keys: NDArray[Any]) -> NDArray[Any]:
@@ -44,7 +35,7 @@ def of(trace: Trace) -> Events:
 
     loads, stores, on_core = is_kind[Kind.LOAD], is_kind[Kind.STORE], is_kind[Kind.CORE]
     prefetches, strided = is_kind[Kind.PREFETCH], flagged(records.STRIDED)
-    far = trace.misses + (trace.lines - trace.misses) * _share_lost_by_age().take(trace.age)
+    far = trace.misses
     far_visits = np.minimum(far, 1) * strided
 
     outer = np.flatnonzero(is_kind[Kind.OUTER])
@@ -71,6 +62,7 @@ def of(trace: Trace) -> Events:
         "bytes stored": total(stores * trace.bytes),
         "partial stores": total(flagged(records.PARTIAL_LINE)),
         "new pages": total(flagged(records.NEW_PAGE)),
+        "page walks": total(flagged(records.PAGE_WALK)),
         "lines just written": total(trace.lines_just_written),
         "waits for the unit": total(flagged(records.WAITS_FOR_UNIT)),
         "far lines loaded": total(far * loads),

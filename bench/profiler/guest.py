@@ -1,9 +1,12 @@
 """Under QEMU, performs each run that arrives on standard input, between the plugin's markers."""
 
 import ctypes
+import itertools
 import json
 import sys
+import warnings
 from collections.abc import Callable
+from ctypes import c_bool, c_size_t, c_uint8, c_void_p
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -13,16 +16,21 @@ import scipy_openblas32
 from numpy.typing import NDArray
 
 import pysme
-from bench.profiler import stand_ins
+from bench.profiler import chips, stand_ins
 from bench.profiler.run import Plan, Run
 from pysme._bench.cblas import Cblas
 from pysme._bench.suite import dtype_named
-from pysme._cli.settings import held_to
+from pysme._cli.settings import configured, held_to
 
 WATCH, CLEAR_CACHE, START, STOP = range(4)
 COLUMN_MAJOR = 102
 LIBC = ctypes.CDLL(None)
-RUNGS = ctypes.CDLL(str(Path(__file__).parents[2] / "build/arm64/lib/librungs.so"))
+RUNGS, LIBRARY = (
+    ctypes.CDLL(str(Path(__file__).parents[2] / f"build/arm64/lib/lib{name}.so"))
+    for name in ("rungs", "pysme")
+)
+STEP = ctypes.CFUNCTYPE(c_bool, c_void_p, c_size_t, c_size_t, c_uint8)
+STAND_IN = ctypes.CFUNCTYPE(None, STEP, c_void_p, c_size_t, c_size_t, c_bool)
 OPENBLAS_PATH = next(Path(scipy_openblas32.get_lib_dir()).glob("libscipy_openblas*.so"))
 OPENBLAS = Cblas("OpenBLAS", ctypes.CDLL(str(OPENBLAS_PATH)), "scipy_cblas_{}")
 
@@ -106,7 +114,7 @@ def bind(run: Run) -> tuple[Callable[[], object], Plan]:
         a[...] = np.random.default_rng(0).random(a.shape, np.float32) - 0.5
         a[np.diag_indices(n)] += n * n * (run.routine == "cholesky")
         routine = getattr(pysme.linalg, run.routine.replace("cholesky", "cho_factor"))
-        return partial(routine, a, overwrite_a=True, threads=run.threads), plan
+        return partial(routine, a, overwrite_a=True, check_finite=False, threads=run.threads), plan
     if run.routine == "syrk":
         return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=run.threads), plan
     if run.routine != "matmul":
@@ -119,20 +127,58 @@ def bind(run: Run) -> tuple[Callable[[], object], Plan]:
     return partial(pysme.matmul, a, b, c, **options), plan
 
 
+def answer(message: object) -> None:
+    print(json.dumps(message), flush=True)
+
+
+def follow_the_host(home: int, step: Any, job: int, *demand: int) -> None:
+    """Runs a shared job's tasks as the host's timeline asks for them."""
+    tell_plugin(STOP)
+    answer({"job": demand})
+    while turn := json.loads(input()):
+        task, worker, unit, cluster = turn
+        tell_plugin(START, cluster)
+        goes_on = step(job, task, worker, unit)
+        tell_plugin(STOP)
+        answer(goes_on)
+    tell_plugin(START, home)
+
+
+def warm_up(places: str, step: Any, job: int, workers: int, tasks: int, offers_units: bool) -> None:
+    """Runs a shared job's tasks in turn, which leaves about the right data in each cluster."""
+    present = min(workers, len(set(places))) if offers_units else workers
+    for task, worker in zip(range(tasks), itertools.cycle(range(present))):
+        tell_plugin(START, int(places[worker]))
+        if not step(job, task, worker, 2):
+            break
+    tell_plugin(START, int(places[0]))
+
+
+def perform(run: Run) -> Plan:
+    pysme.set_reproducible(run.reproducible)
+    call, plan = bind(run)
+    calls = [bind(run)[0] if run.is_cold else call for _ in range(run.passes)]
+    places = run.placement or chips.spread(run.chip)
+    tell_plugin(CLEAR_CACHE)
+    for later, call in zip(reversed(range(run.passes)), calls, strict=True):
+        how = partial(warm_up, places) if later else partial(follow_the_host, int(places[0]))
+        LIBRARY._pysme_stand_in_for_threads(stand_in := STAND_IN(how))
+        tell_plugin(START, int(places[0]))
+        call()
+        tell_plugin(STOP)
+        del stand_in
+    return plan
+
+
 def main() -> None:
+    # Without its outer products, a factorisation meets nonsense.
+    warnings.simplefilter("ignore")
     watch_libraries()
-    for line in sys.stdin:
+    while line := sys.stdin.readline():
         run = Run(**json.loads(line))
-        with held_to(run.target):
-            pysme.set_reproducible(run.reproducible)
-            call, plan = bind(run)
-            calls = [bind(run)[0] if run.is_cold else call for _ in range(run.passes)]
-            tell_plugin(CLEAR_CACHE, run.apart)
-            for call in calls:
-                tell_plugin(START)
-                call()
-                tell_plugin(STOP)
-        print(json.dumps(plan), flush=True)
+        with configured(_PYSME_SYSCTL=chips.sysctl(run.chip)), held_to(run.target):
+            plan = perform(run)
+        answer({"plan": plan})
 
 
 if __name__ == "__main__":

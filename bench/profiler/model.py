@@ -37,39 +37,34 @@ class Fitted:
     """What calibration.py fits. `make profile ARGS="--report fit"` prints these values anew."""
 
     #: For each vector that goes straight between memory and ZA.
-    slice_cycles: float = 1.23
+    slice_cycles: float = 1.21
     #: Whenever ZA turns between outer products and anything else.
-    turn_cycles: float = 1.35
+    turn_cycles: float = 1.11
     #: Into streaming mode and out, which waits for the unit's last store. So does a core that
     #: reads what the unit has just written.
-    entry_ns: float = 42.1
+    entry_ns: float = 36.4
     #: A store by the core in streaming mode, outside the loops of outer products.
-    core_store_between_ns: float = 0.501
+    core_store_between_ns: float = 0.503
     #: A store of less than a whole vector.
-    partial_store_ns: float = 0.877
-    new_page_ns: float = 0.27
+    partial_store_ns: float = 1.35
+    #: For a page that the nearer TLB lacks, and on top if the other lacks it too.
+    new_page_ns: float = 0.262
+    page_walk_ns: float = 0.453
     #: For a load from memory that no prefetcher foresees, and on top if its stride is 4 KB times n.
-    strided_ns: float = 2.71
-    stride_of_4k_ns: float = 1.05
+    strided_ns: float = 1.73
+    stride_of_4k_ns: float = 0.824
     #: For a line that is stored to while it is in memory, and that must go back there.
-    far_store_ns: float = 1.75
+    far_store_ns: float = 1.04
     #: The share of a wait for memory, or of the arithmetic if less, that the other does not hide.
-    unhidden_share: float = 0.23
-    core_store_ns: float = 0.0961
-    core_strided_ns: float = 6.05
+    unhidden_share: float = 0.996
+    core_store_ns: float = 0.0966
+    core_strided_ns: float = 6.07
 
 
 FITTED = Fitted()
 
 
-def nanoseconds(threads: list[Events], apart: bool, costs: Fitted) -> float:
-    """A unit that threads share does their work in turn."""
-    times = [(_on_unit(events, costs), on_core(events, costs)) for events in threads]
-    longest = max(unit + core for unit, core in times)
-    return longest if apart else max(longest, sum(unit for unit, _ in times))
-
-
-def _on_unit(e: Events, costs: Fitted) -> float:
+def on_unit(e: Events, costs: Fitted) -> float:
     cycles = (
         e["outer cycles"] * np.where(e["core stores in loops"], CORE_STORE_SLOWDOWN, 1)
         + e["vectors moved"] * MOVE_CYCLES
@@ -97,6 +92,7 @@ def _on_unit(e: Events, costs: Fitted) -> float:
     memory = awaited + e["far lines prefetched"] * LINE_BYTES / MEMORY_PREFETCHED
     stalls = (
         e["new pages"] * costs.new_page_ns
+        + e["page walks"] * costs.page_walk_ns
         + e["lines just written"] * JUST_WRITTEN_NS
         + e["waits for the unit"] * costs.entry_ns
         + e["core stores between loops"] * costs.core_store_between_ns

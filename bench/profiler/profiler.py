@@ -5,27 +5,35 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from bench.profiler import events, model, slabs
 from bench.profiler.run import Plan, Run
+from bench.profiler.timeline import Cost, Timeline, Turn
 from bench.profiler.trace import Trace
 from pysme._bench.suite import dtype_named
 
 ROOT = Path(__file__).parents[2]
 #: A product of more outer products than this is estimated from slabs: twice as many, for ours.
 BUDGET = 4.3e6
-#: The fast ones of an M4 Pro, for which the engine is chosen.
-UNITS, CORES = 2, 10
 
 
 @dataclass(frozen=True)
 class Traced:
     counts: dict[str, int]
-    threads: list[events.Events]
+    #: Of each task, and of each stretch between jobs.
+    stretches: list[events.Events]
+    #: The modelled time of a call that shared its work.
+    shared_ns: float | None
+
+    def nanoseconds(self, costs: model.Fitted) -> float:
+        if self.shared_ns is not None:
+            return self.shared_ns
+        return sum(model.on_unit(x, costs) + model.on_core(x, costs) for x in self.stretches)
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class Profile:
         return self.run.outer_products_needed / self.totals["outer products"]
 
     def nanoseconds(self, costs: model.Fitted = model.FITTED) -> float:
-        return sum(w * model.nanoseconds(x.threads, self.run.apart, costs) for w, x in self.parts)
+        return sum(w * x.nanoseconds(costs) for w, x in self.parts)
 
     def gflops(self, costs: model.Fitted = model.FITTED) -> float:
         return 2 * self.run.multiply_adds / self.nanoseconds(costs)
@@ -66,11 +74,9 @@ class Profiler(ExitStack):
         source = Path(__file__).parent / "plugin/plugin.c"
         subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", plugin], check=True)
         variables = {"QEMU_PLUGIN": f"{plugin},trace={self._prefix}", "OPENBLAS_NUM_THREADS": "1"}
-        # Emulated time must not decide whether workers join in, or how long they spin.
-        variables["_PYSME_TUNING"] = f"brief_ns=0,spin_ns=1,{os.environ.get('_PYSME_TUNING', '')}"
-        variables |= {"PYSME_SME_UNITS": str(UNITS), "_PYSME_CPUS": str(CORES)}
+        variables["PYSME_TUNING_FILE"] = str(folder / "none")
         guest = subprocess.Popen(
-            [ROOT / "scripts/emulate", "m5", "-m", "bench.profiler.guest"],
+            [ROOT / "scripts/emulate", "m5max", "-m", "bench.profiler.guest"],
             env={**os.environ, **variables},
             cwd=ROOT,
             stdin=subprocess.PIPE,
@@ -81,25 +87,41 @@ class Profiler(ExitStack):
         self._traced: dict[Run, Traced] = {}
         return self
 
-    def _send(self, run: Run) -> Plan:
+    def _ask(self, message: object) -> Any:
         assert self._guest.stdin and self._guest.stdout
-        print(json.dumps(asdict(run)), file=self._guest.stdin, flush=True)
+        print(json.dumps(message), file=self._guest.stdin, flush=True)
         if not (answer := self._guest.stdout.readline()):
-            raise RuntimeError(f"the emulated guest stopped on {run}")
-        return Plan(*json.loads(answer))
+            raise RuntimeError(f"the emulated guest stopped on {message}")
+        return json.loads(answer)
 
     def plan(self, run: Run) -> Plan:
-        return self._send(replace(run, passes=0))
+        return Plan(*self._ask(asdict(replace(run, passes=0)))["plan"])
 
     def _trace(self, run: Run) -> Traced:
-        if run not in self._traced:
-            self._send(run)
-            files = sorted(self._prefix.parent.glob("trace.?"))
-            traces = [x for x in map(Trace.read, files) if x.core_instructions.any()]
-            counts = [trace.counts() for trace in traces]
-            totals = {name: sum(x[name] for x in counts) for name in counts[0]}
-            self._traced[run] = Traced(totals, [events.of(trace) for trace in traces])
-        return self._traced[run]
+        if run in self._traced:
+            return self._traced[run]
+        counts, stretches, timeline = Counter[str](), [], Timeline(run.chip, run.placement)
+
+        def latest() -> Cost:
+            trace = Trace.read(self._prefix.with_suffix(".records"))
+            counts.update(own := trace.counts())
+            stretches.append(found := events.of(trace))
+            on_unit, on_core = (x(found, model.FITTED) for x in (model.on_unit, model.on_core))
+            return Cost(on_unit, on_core, own["bytes from memory"])
+
+        def take(turn: Turn) -> tuple[Cost, bool]:
+            goes_on = self._ask(turn)
+            return latest(), goes_on
+
+        answer = self._ask(asdict(run))
+        while "job" in answer:
+            timeline.work_alone(latest())
+            workers, tasks, offers_units = answer["job"]
+            timeline.share(workers, tasks, offers_units, take)
+            answer = self._ask(None)
+        timeline.work_alone(latest())
+        shared_ns = timeline.now if len(stretches) > 1 else None
+        return self._traced.setdefault(run, Traced(dict(counts), stretches, shared_ns))
 
     def profile(self, run: Run) -> Profile:
         m, n, k = run.shape

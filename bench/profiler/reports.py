@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from typing import TypeAlias
 
-from bench.profiler import calibration, engines, model, slabs
-from bench.profiler.calibration import LADDER
-from bench.profiler.profiler import CORES, UNITS, Profile, Profiler
+import numpy as np
+
+from bench.profiler import calibration, chips, engines, model, slabs
+from bench.profiler.profiler import Profile, Profiler
 from bench.profiler.run import Run, Shape
 from pysme._bench import suite
 from pysme._cli import model_check
@@ -18,8 +19,20 @@ Rows: TypeAlias = Iterator[list[str]]
 REAL = ("float32", "float64")
 CUBE = (512, 512, 512)
 
-#: Published: how many times slower each is in f64 at n = 4096 than at 4095 or 4097.
-FALL = {"V03": 2.4, "V04": 2.4, "V05": 2.4, "V06": 1.2}
+#: Published GFLOPS of Accelerate on one thread. The small products are from MTGEMM-A's times on an
+#: M4 Pro, the largest from the ladder's article, and the rest from tenferro-benchmark on an M4.
+ACCELERATE = {
+    **{
+        Run("pysme", "float32", (n, n, n)): 2 * n**3 / ns
+        for n, ns in {16: 174, 24: 247, 32: 215, 48: 385}.items()
+    },
+    Run("pysme", "float32", (3000, 3000, 4000)): 1284 * 2**30 / 1e9,
+    Run("pysme", "float64", (3000, 3000, 4000)): 365.6 * 2**30 / 1e9,
+    Run("pysme", "float64", (4096,) * 3): 359.8 * 2**30 / 1e9,
+    Run("pysme", "float64", (1024,) * 3, chip="m4"): 436,
+    Run("pysme", "float64", (1536,) * 3, routine="cholesky", chip="m4"): 250,
+    Run("pysme", "float64", (1024,) * 3, routine="lu_factor", chip="m4"): 153,
+}
 
 #: Overheads counted earlier under QEMU, of MpGEMM and of OpenBLAS 0.3.34.
 COUNTED: dict[tuple[str, Shape], tuple[float | None, float]] = {
@@ -68,55 +81,56 @@ def counts(profiler: Profiler) -> Rows:
         yield [label(run), *_counted(profiler.profile(run)), "", "", "", ""]
 
 
+def _published(profiler: Profiler) -> dict[calibration.Published, Profile]:
+    return {x: profiler.profile(x.run) for x in calibration.published()}
+
+
 def error(profiler: Profiler) -> Rows:
-    """The model against published speeds: those that it was fitted to, and those held out."""
-    yield ["half", "runs", "median error", "under 25%", "nine in ten under", "worst"]
-    for name, is_held_out in (("fitted", False), ("held out", True)):
-        half = [x for x in calibration.published() if x.is_held_out == is_held_out]
-        errors = [abs(x.error(profiler.profile(x.run), model.FITTED)) for x in half]
-        ninth, near = (
-            statistics.quantiles(errors, n=10, method="inclusive")[-1],
-            sum(x < 0.25 for x in errors) / len(half),
-        )
-        yield [
-            name,
-            str(len(half)),
-            *(f"{x:.1%}" for x in (statistics.median(errors), near, ninth, max(errors))),
-        ]
+    """The model against the published speeds of each kernel, when fitted to the others alone."""
+    yield ["held out", "runs", "median error", "nine in ten under", "worst", "median bias"]
+    profiles = _published(profiler)
+    errors = calibration.held_out_errors(profiles)
+    errors["all of these"] = [x for own in errors.values() for x in own]
+    errors["none"] = [x.error(found, model.FITTED) for x, found in profiles.items()]
+    for name, own in errors.items():
+        sizes = np.quantile(np.abs(own), [0.5, 0.9, 1])
+        yield [name, str(len(own)), *(f"{x:.0%}" for x in sizes), f"{np.median(own):+.0%}"]
 
 
 def fit(profiler: Profiler) -> Rows:
-    """The costs that fit one half of the published speeds best, for model.py."""
+    """The costs that fit the published speeds best, for model.py."""
     yield ["cost", "fitted now", "in use"]
-    half = {x: profiler.profile(x.run) for x in calibration.published() if not x.is_held_out}
-    for name, value in asdict(calibration.fit(half)).items():
+    for name, value in asdict(calibration.fit(_published(profiler))).items():
         yield [name, str(value), str(getattr(model.FITTED, name))]
 
 
-def ladder(profiler: Profiler) -> Rows:
-    """The model against the ladder's published speeds, and their fall in f64 at n = 4096."""
-    yield ["rung", "published GFLOPS", "modelled", "error", "published fall", "modelled fall"]
-    for rung, published in LADDER.items():
-        speed = published * 2**30 / 1e9
-        modelled = profiler.profile(Run(rung, "float32", (3000, 3000, 4000))).gflops()
-        row = [rung, f"{speed:.0f}", f"{modelled:.0f}", f"{modelled / speed - 1:+.0%}", "", ""]
-        if rung in FALL:
-            below, at, above = (
-                profiler.profile(Run(rung, "float64", (4096, n, 4096))).gflops()
-                for n in (4095, 4096, 4097)
-            )
-            row[4:] = [f"{FALL[rung]}x", f"{(below + above) / 2 / at:.1f}x"]
-        yield row
+def peers(profiler: Profiler) -> Rows:
+    """pysme's modelled GFLOPS on one unit, beside those published for OpenBLAS and rung V06."""
+    yield ["case", "pysme, modelled", "peer", "published"]
+    for x in calibration.published():
+        if x.run.target == "V06" or (x.run.target == "openblas" and len(set(x.run.shape)) == 1):
+            ours = profiler.profile(replace(x.run, target="pysme"))
+            yield [label(x.run), f"{ours.gflops():.0f}", x.run.target, f"{x.gflops:.0f}"]
 
 
-def _speeds(shapes: list[Shape], targets: tuple[str, ...]) -> Callable[[Profiler], Rows]:
+def accelerate(profiler: Profiler) -> Rows:
+    """pysme's modelled GFLOPS, beside Accelerate's published ones on one thread."""
+    yield ["case", "Accelerate, published", "one thread", "an M4's four fast cores"]
+    for run, published in ACCELERATE.items():
+        ours = [run, *[replace(run, threads=4)] * (run.chip == "m4")]
+        yield [
+            label(run),
+            *(f"{x:.0f}" for x in (published, *(profiler.profile(x).gflops() for x in ours))),
+        ]
+
+
+def _speeds(shapes: list[Shape]) -> Callable[[Profiler], Rows]:
     def report(profiler: Profiler) -> Rows:
         """Modelled GFLOPS on one M4 unit."""
-        columns = [(dtype, target) for dtype in REAL for target in targets]
-        yield ["m x n x k", *(f"{target} f{dtype[-2:]}" for dtype, target in columns)]
+        yield ["m x n x k", *REAL]
         table = []
         for shape in shapes:
-            table.append([profiler.profile(Run(t, d, shape)).gflops() for d, t in columns])
+            table.append([profiler.profile(Run("pysme", x, shape)).gflops() for x in REAL])
             yield [" x ".join(map(str, shape)), *(f"{speed:.0f}" for speed in table[-1])]
         yield [
             "geometric mean",
@@ -158,43 +172,43 @@ def thin(profiler: Profiler) -> Rows:
 
 
 def choice(profiler: Profiler) -> Rows:
-    """Modelled speed of the engine that pysme chooses, over NEON's: on one thread, and on all."""
-    yield ["case", "engine", "one thread", "all"]
-    ratios = []
-    for run in engines.NAMED + engines.drawn(300, seed=2):
-        ratios.append(engines.over_neon(profiler, run))
-        if run in engines.NAMED:
-            yield [label(run), profiler.plan(run).backend, *(f"{x:.2f}" for x in ratios[-1])]
+    """Modelled speed over that of the better engine, on one thread and on all."""
+    yield ["chip", "case", "one thread", "all"]
     summaries: dict[str, Callable[[list[float]], float]] = {
         "geometric mean": statistics.geometric_mean,
         "worst": min,
-        "share under 0.97": lambda column: sum(x < 0.97 for x in column) / len(column),
+        "share under 0.8": lambda column: sum(x < 0.8 for x in column) / len(column),
     }
-    for name, summary in summaries.items():
-        yield [
-            f"{len(ratios)} products: {name}",
-            "",
-            *(f"{summary(list(x)):.2f}" for x in zip(*ratios, strict=True)),
-        ]
+    for chip in chips.CHIPS:
+        ratios = []
+        for run in engines.NAMED + engines.drawn(150, seed=2):
+            ratios.append(engines.of_the_better(profiler, replace(run, chip=chip)))
+            if run in engines.NAMED:
+                yield [chip, label(run), *(f"{x:.2f}" for x in ratios[-1])]
+        for name, summary in summaries.items():
+            columns = (f"{summary(list(x)):.2f}" for x in zip(*ratios, strict=True))
+            yield [chip, f"{len(ratios)} products: {name}", *columns]
+
+
+#: Where ten threads may land on an M4 Pro: a digit for each, and 2 for the efficiency cluster.
+PLACEMENTS = {"spread": "0101010101", "one cluster first": "0000011111", "four slow": "0122220101"}
 
 
 def helping(profiler: Profiler) -> Rows:
-    """Modelled speed of an M4 Pro's units and spare cores on small boxes, over its units' alone."""
-    yield ["case", "units alone", "units on boxes", "cores on boxes", "together"]
+    """Modelled speed of an M4 Pro's units and cores together, over that of its units alone."""
+    yield ["case", "threads", "GFLOPS, units alone", "together", "ratio"]
     for run in (
-        Run("unit", "int8", (1024, 2048, 1024), result="int32"),
-        Run("unit", "float64", (2896, 2896, 1024), reproducible=True),
-        Run("unit", "float32", (2896, 2896, 1024), reproducible=True),
+        Run("pysme", "float32", (3000, 3000, 1024)),
+        Run("pysme", "float64", (2048, 2048, 1024)),
+        *(Run("pysme", dtype, (1024,) * 3) for dtype in REAL),
+        Run("pysme", "int8", (2048, 2048, 1024), result="int32"),
     ):
-        # Half the work of the smallest product that is helped lies in boxes larger than this.
-        box = replace(run, shape=(256, 256, 1024))
-        alone, units = (UNITS * profiler.profile(x).gflops() for x in (run, box))
-        cores = (CORES - UNITS) * profiler.profile(replace(box, target="neon")).gflops()
-        yield [
-            label(run),
-            *(f"{x:.0f}" for x in (alone, units, cores)),
-            f"{(units + cores) / alone:.2f}",
-        ]
+        for name, placement in PLACEMENTS.items():
+            alone, together = (
+                profiler.profile(replace(run, threads=x, placement=placement)).gflops()
+                for x in (2, 10)
+            )
+            yield [label(run), name, f"{alone:.0f}", f"{together:.0f}", f"{together / alone:.2f}"]
 
 
 def narrow(profiler: Profiler) -> Rows:
@@ -246,20 +260,20 @@ def level3(profiler: Profiler) -> Rows:
 
 
 def factorisations(profiler: Profiler) -> Rows:
-    """In place, in float32 at n = 2048: outer products (counted), and speed (modelled)."""
-    yield ["routine", "use", "modelled GFLOPS", "of GEMM's", "time on the core"]
-    gemm = Run("pysme", "float32", (2048,) * 3)
-    ceiling = profiler.profile(gemm).gflops()
-    for routine, order in itertools.product(("cholesky", "lu_factor"), ("", "a")):
-        found = profiler.profile(replace(gemm, routine=routine, transposed=order))
-        on_core = sum(model.on_core(x, model.FITTED) for x in found.parts[0][1].threads)
-        yield [
-            f"{routine}, {'column' if order else 'row'}-major",
-            f"{found.use:.0%}",
-            f"{found.gflops():.0f}",
-            f"{found.gflops() / ceiling:.0%}",
-            f"{on_core / found.nanoseconds():.0%}",
-        ]
+    """In place at n = 2048 on an M4: modelled GFLOPS, and their share of one thread's GEMM."""
+    yield ["routine", "one thread", "of GEMM's", "four threads", "of GEMM's"]
+    for dtype, routine, order in itertools.product(REAL, ("cholesky", "lu_factor"), ("", "a")):
+        gemm = Run("pysme", dtype, (2048,) * 3, chip="m4")
+        row = [f"{dtype} {routine}, {'column' if order else 'row'}-major"]
+        for count in (1, 4):
+            found = profiler.profile(
+                replace(gemm, routine=routine, transposed=order, threads=count)
+            )
+            row += [
+                f"{found.gflops():.0f}",
+                f"{found.gflops() / profiler.profile(gemm).gflops():.0%}",
+            ]
+        yield row
 
 
 #: Shapes that reach each way of sharing the work: a team, pieces of k, items and a leaf.
@@ -288,8 +302,8 @@ def threads(profiler: Profiler) -> Rows:
     yield ["case", "bytes stored", "speed, both on one unit", "speed, one on each"]
     for run in SHARED:
         alone, together, apart = (
-            profiler.profile(replace(run, target="unit", threads=count, apart=x))
-            for count, x in ((1, False), (2, False), (2, True))
+            profiler.profile(replace(run, target="unit", threads=count, placement=x))
+            for count, x in ((1, ""), (2, "00"), (2, "01"))
         )
         shares = [
             together.totals["bytes stored"] / alone.totals["bytes stored"],
@@ -302,11 +316,12 @@ REPORTS: dict[str, Callable[[Profiler], Rows]] = {
     "counts": counts,
     "error": error,
     "fit": fit,
-    "ladder": ladder,
-    "square": _speeds([(n, n, n) for n in suite.SQUARES], ("pysme", "V06")),
-    "model": _speeds(suite.MODEL, ("pysme",)),
+    "accelerate": accelerate,
+    "peers": peers,
+    "square": _speeds([(n, n, n) for n in suite.SQUARES]),
+    "model": _speeds(suite.MODEL),
     "thin": thin,
-    "small": _speeds([(n, n, n) for n in suite.SMALL], ("pysme", "openblas")),
+    "small": _speeds([(n, n, n) for n in suite.SMALL]),
     "level3": level3,
     "factorisations": factorisations,
     "threads": threads,

@@ -34,8 +34,10 @@ class Run:
     #: If set, B is packed so beforehand.
     storage: str | None = None
     threads: int = 1
-    #: Whether each thread has a unit and an L2 to itself, or all have landed on one.
-    apart: bool = False
+    #: A name in chips.py.
+    chip: str = "m4pro"
+    #: A digit for each thread: the cluster on which it has landed. By default they spread out.
+    placement: str = ""
     #: Whether OpenBLAS must pack its blocks, as it would for the whole of which this is a slab.
     packs: bool = False
     #: The last is traced. Two leave scratch memory in the cache, and none only asks for the plan.

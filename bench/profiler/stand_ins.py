@@ -1,7 +1,8 @@
 """Replaces the outer products in a loaded library with instructions that do nothing.
 
 Their arithmetic is nine tenths of the emulator's time, and no count depends on it. Each stand-in
-is an unassigned HINT, whose number tells the tile and the bytes of an input.
+is an unassigned HINT, whose number tells the tile and the bytes of an input. Most
+multiply-adds of NEON's tiles become plain NOPs.
 """
 
 import ctypes
@@ -20,6 +21,10 @@ _FORMS = [
     (0xFFC0000C, 0x81800000, 3, 2),  # float16 and bfloat16
     (0xFEC0000C, 0xA0800000, 3, 1),  # bytes
 ]
+#: The mask and the pattern of FMLA by lane, and the bits of its lane. Lane 0 also applies factors,
+#: and so must stay.
+_BY_LANE, _LANE = (0xBF80F400, 0x0F801000), 0x00200800
+_NOP = 0xD503201F
 #: Of an ELF file: name, type, flags, address, offset, size, and three more that are not needed.
 _SECTION = np.dtype("<u4, <u4, <u8, <u8, <u8, <u8, <u8, <u8, <u8")
 _EXECUTABLE = 4
@@ -45,3 +50,4 @@ def install(library: Path, base: int) -> None:
         for mask, pattern, tile, input_bytes in _FORMS:
             found = np.flatnonzero(words & mask == pattern)
             words[found] = _FIRST_HINT | (words[found] & tile | input_bytes << 3) << _HINT_SHIFT
+        words[(words & _BY_LANE[0] == _BY_LANE[1]) & (words & _LANE != 0)] = _NOP

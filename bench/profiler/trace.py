@@ -15,10 +15,10 @@ from bench.profiler import stand_ins
 
 LINE_BYTES = 128
 #: The flags and the fields of plugin.c's record.
-STRIDED, STRIDE_OF_4K, NEW_PAGE, PARTIAL_LINE, WAITS_FOR_UNIT = 1, 2, 4, 8, 16
+STRIDED, STRIDE_OF_4K, NEW_PAGE, PARTIAL_LINE, WAITS_FOR_UNIT, PAGE_WALK = 1, 2, 4, 8, 16, 32
 _RECORD = np.dtype(
     [(name, "<u2") for name in ("word", "bytes", "core_instructions")]
-    + [(name, "u1") for name in ("lines", "misses", "age", "lines_just_written", "flags", "unused")]
+    + [("misses", "u1"), ("lines_just_written", "u1"), ("flags", "<u2")]
 )
 _DISASSEMBLER = capstone.Cs(capstone.CS_ARCH_AARCH64, capstone.CS_MODE_ARM)
 
@@ -93,9 +93,7 @@ class Trace:
     multiplies: NDArray[Any]
     bytes: NDArray[Any]
     core_instructions: NDArray[Any]
-    lines: NDArray[Any]
     misses: NDArray[Any]
-    age: NDArray[Any]
     lines_just_written: NDArray[Any]
     flags: NDArray[Any]
 
@@ -106,7 +104,7 @@ class Trace:
         decoded = np.zeros((6, len(words)), np.uint8)
         for used in np.flatnonzero(np.bincount(index)):
             decoded[:, used] = _decode(int(words[used]))
-        fields = (np.ascontiguousarray(records[x]) for x in (_RECORD.names or ())[1:-1])
+        fields = (np.ascontiguousarray(records[x]) for x in (_RECORD.names or ())[1:])
         return cls(*(column.take(index) for column in decoded), *fields)
 
     def stores_inside_loops(self) -> NDArray[Any]:

@@ -25,6 +25,8 @@ typedef struct {
     pysme_plan plan;
     const char *entry, *sources[2], *accesses[2], *sink;
     bool is_staged[2];
+    bool uses_both_engines; // the cores work beside the matrix units
+    double estimated_ns;    // on one thread, by the cost model
 } _pysme_explanation;
 
 // pysme_gemm, pysme_linear and pysme_explain for a product with a `batch` of 1, repeated along
@@ -157,10 +159,18 @@ bool _pysme_is_finite(const pysme_matrix *, int64_t columns);
 // For tests: after so many more requests for scratch memory, the next `refusals` fail. Returns how
 // many refusals of the last call's were left.
 int64_t _pysme_ration_memory(int64_t grants, int64_t refusals);
+// For the profiler: a function that runs each shared job in place of the threads, or null. It calls
+// `step` for one task after another. A unit is 0 for none, 1 for a slow one and 2 for a fast one.
+typedef bool (*_pysme_step)(void *job, size_t task, size_t worker, uint8_t unit);
+void _pysme_stand_in_for_threads(void (*)(_pysme_step step, void *job, size_t workers, size_t tasks,
+                                          bool offers_units));
 // The machine and the choices made for it, as JSON. Returns the length, or 0 if it does not fit.
 int64_t _pysme_describe(char *buffer, int64_t size);
 // Reads the environment again. No other call may be running.
 void _pysme_reconfigure(void);
+// The same, but from now on with these settings whenever this backend is in use. They are written
+// as for _PYSME_TUNING, which still overrides them, and may also give "threads" and "units".
+void _pysme_adopt_tuning(const char *backend, const char *settings);
 // Runs register-only multiply-adds of a pysme_type, and returns the operations done: 0 if the
 // backend has no such loop.
 int64_t _pysme_peak(uint8_t type, int64_t rounds);

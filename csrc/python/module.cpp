@@ -79,6 +79,9 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     m.def("set_linalg_loops", patch::set_linalg_loops);
     m.def("set_error_reporting", patch::set_error_reporting);
     m.def("set_platform", patch::set_platform);
+    m.def("set_crossover", [](int kind, bool is_complex, double macs) {
+        patch::crossovers[kind][is_complex] = macs;
+    });
     m.def("beats_numpys_blas", patch::beats_numpys_blas);
     m.attr("LEAST_BOOL_SIDE") = patch::LEAST_BOOL_SIDE;
     m.def("stand_in", patch::make_stand_in);
@@ -101,6 +104,7 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     m.def("set_main_thread", [](unsigned long ident) { main_thread = ident; });
     m.def("calls", [] { return calls_made.load(); });
     m.def("reconfigure", _pysme_reconfigure);
+    m.def("adopt_tuning", _pysme_adopt_tuning);
     m.def("ration_memory", _pysme_ration_memory);
     m.def("peak", _pysme_peak);
     m.def("describe", [] {

@@ -76,5 +76,6 @@ inline py::object plan(py::handle a, py::handle b, py::handle out, py::handle dt
     };
     return py::make_tuple(p.backend, p.kernel, p.route, p.threads, py::make_tuple(p.mc, p.nc, p.kc),
                           py::make_tuple(p.mr, p.nr), p.scratch_bytes, p.sum_type, found.entry,
-                          py::make_tuple(operand(0), operand(1)), found.sink);
+                          py::make_tuple(operand(0), operand(1)), found.sink,
+                          found.uses_both_engines, found.estimated_ns);
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pysme
 from pysme._cli.output import show
+from pysme._machine import tuning_status
 from pysme._patch import originals
 
 ROSETTA = (
@@ -67,6 +68,7 @@ def facts() -> dict[str, str]:
             f"{name} {found['caches'][key] >> 10} KB" for name, key in caches.items()
         ),
         "threads": f"{found['threads']} (usable CPUs: {found['cpus']})",
+        "tuning": "by `pysme tune`" if found["tuning_file"] else "the defaults",
         "pysme run takes": _what_the_patch_takes(),
     }
 
@@ -81,5 +83,5 @@ def run(options: argparse.Namespace) -> int:
             json.dumps({**pysme.info(), "cpu": cpu_name(), "passed_over": _passed_over()}, indent=2)
         )
     else:
-        show(["pysme", ""], facts().items(), words=2)
+        show(["pysme", ""], (facts() | {"tuning": tuning_status}).items(), words=2)
     return 0

@@ -20,7 +20,7 @@ def _parser(words: list[str]) -> _Parser:
     parser.add_argument("--version", action="version", version=pysme.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     # A program should not wait for what the other commands import.
-    for name in ["run"] if words[:1] == ["run"] else ["info", "bench", "check", "run"]:
+    for name in ["run"] if words[:1] == ["run"] else ["info", "bench", "check", "tune", "run"]:
         module = importlib.import_module(f"pysme._cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         if module is not run:

@@ -7,7 +7,6 @@ import itertools
 import json
 import signal
 import sys
-import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -20,7 +19,6 @@ from pysme import blas
 from pysme._bench import cblas, suite, timing
 from pysme._bench.cases import Array, Case, DType, random_array
 from pysme._cli import digests, model_check
-from pysme._cli.settings import configured
 from pysme._core import TYPE_NAMES
 
 SHAPES = [(3, 4, 5), (45, 33, 33), (17, 130, 67), (1, 300, 70), (300, 1, 70), (80, 80, 129)]
@@ -35,8 +33,6 @@ TIMED = {
     "stack": ("10000 pairs of 4", "10000 pairs of 32"),
     "layout": ("b transposed", "a @ a.T"),
 }
-#: Within this share of the best speed, a difference may be noise.
-NEARLY = 0.95
 
 
 def require(condition: Any, problem: str) -> None:
@@ -176,32 +172,9 @@ def under_signals(n: int) -> str:
     return f"{len(handled)} handled"
 
 
-def advice(speeds: dict[int, float], default: int, variable: str) -> str:
-    """The fewest threads that are as good as any, unless the default is too."""
-    good = [threads for threads, x in speeds.items() if x >= NEARLY * max(speeds.values())]
-    return "the default is right" if default in good else f"set {variable}={min(good)}"
-
-
-def scaling(n: int) -> str:
-    a, b = random_array((n, n), np.dtype("f")), random_array((1, n, n), np.dtype("f"))[0]
-    out, speeds, cpus = np.empty_like(a), {}, pysme.info()["cpus"]
-    usual = pysme.explain(a, b)
-    # The system decides on which unit a thread lands, so more threads than units may yet be faster.
-    with configured(PYSME_SME_UNITS=str(cpus)):
-        for ceiling in sorted({*range(1, 17), *range(24, cpus, 8), cpus, usual.threads}):
-            if (threads := pysme.explain(a, b, threads=ceiling).threads) not in speeds:
-                call = partial(pysme.matmul, a, b, out, threads=threads)
-                speeds[threads] = 2 * n**3 / min(timeit.repeat(call, number=1, repeat=5)) / 1e9
-    variable = "PYSME_SME_UNITS" if usual.backend == "sme2" else "PYSME_NUM_THREADS"
-    listed = ", ".join(f"{threads}: {x:.1f}" for threads, x in speeds.items())
-    return f"GFLOPS by threads: {listed}; {advice(speeds, usual.threads, variable)}"
-
-
 def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
     # The slower backends get less work, and are timed only to show that they are slower.
     is_fastest = pysme.info()["backend"] == pysme.info()["backends"][0]
-    side = 200 if quick else 2048 if is_fastest else 1024
-    yield f"float32 {side}^3", partial(scaling, side)
     names = [x for x in TYPE_NAMES if x != "bfloat16" or find_spec("ml_dtypes")]
     for name in names:
         is_large = not quick and (

@@ -31,7 +31,6 @@ def survey(of_scipy: ModuleType | None = None) -> None:
         is_on_accelerate(of_scipy) or is_on_accelerate(sys.modules.get("scipy.linalg._fblas")),
         has_unit,
         has_unit and "sme_f64f64" in machine["features"],
-        machine["cpus"],
     )
     # NumPy's own functions need less stack than np.geterr, and say whether it trusts its BLAS.
     _core.set_error_reporting(

@@ -5,6 +5,7 @@ import pytest
 from support import SMALL_TUNING, assert_equal, configured, exact, normal, tuning, whole_numbers
 
 import pysme
+from bench.profiler import chips
 from pysme._cli import model_check
 
 pytestmark = [
@@ -21,68 +22,111 @@ def plan(shape, dtype="f", batch=(), **options):
     )
 
 
-def machine(cpus, units, **fields):
-    return configured(
-        _PYSME_CPUS=str(cpus), PYSME_SME_UNITS=str(units), _PYSME_TUNING=tuning(**fields)
-    )
+def machine(chip, **fields):
+    return configured(_PYSME_SYSCTL=chips.sysctl(chip), _PYSME_TUNING=tuning(**fields))
 
 
-@at_512_bits
 @pytest.mark.parametrize(
-    ("shape", "engine"),
-    [
-        *((x, "neon") for x in [(16, 16, 16), (4096, 1, 16), (2, 2, 4096), (10**6, 3, 3)]),
-        *((x, "sme2") for x in [(32, 32, 32), (16, 16, 4096), (1, 4096, 4096), (16, 4096, 4096)]),
-    ],
+    ("chip", "cpus", "units"), [("m4", 10, 1), ("m4pro", 14, 2), ("m4max", 16, 2), ("m5max", 18, 3)]
 )
-def test_the_shape_decides_and_the_threads_do_not(shape, engine):
-    with machine(10, 2):
-        assert {plan(shape, threads=x).backend for x in (1, 2, 10)} == {engine}
+def test_the_chips_have_their_real_counts(chip, cpus, units):
+    with machine(chip):
+        assert (pysme.info()["cpus"], pysme.info()["sme_units"]) == (cpus, units)
 
 
 @at_512_bits
-def test_the_type_and_the_counts_of_cores_and_units_matter():
-    with machine(14, 2):
-        assert plan((20, 20, 20), batch=(500,)).backend == "neon"
-    with machine(10, 2):
-        assert plan((150, 150, 150), "D").threads == 2
-    with machine(4, 1):
-        assert plan((500, 500, 500), "d").backend == "sme2"
-    with machine(12, 1):
-        assert [plan((500, 500, 500), x).backend for x in "fd"] == ["sme2", "neon"]
+@pytest.mark.parametrize("chip", chips.CHIPS)
+def test_one_thread_gets_the_faster_engine(chip):
+    on_the_unit = [((192,) * 3, "d"), ((2000,) * 3, "d"), ((10000, 50, 50), "d"), ((150,) * 3, "D")]
+    on_the_unit += [
+        (x, "f") for x in [(32, 32, 32), (16, 16, 4096), (1, 4096, 4096), (4096, 4, 4096)]
+    ]
+    with machine(chip):
+        for shape, dtype in on_the_unit:
+            assert plan(shape, dtype, threads=1).backend == "sme2", (shape, dtype)
+        for shape in [(16, 16, 16), (4096, 1, 16), (10**6, 3, 3)]:
+            assert plan(shape, threads=1).backend == "neon", shape
 
 
 @at_512_bits
-def test_cores_help_only_where_they_give_the_same_bits_and_enough_speed():
-    large = (3000, 3000, 1000)
-    with machine(10, 2):
-        assert {plan(large, x, reproducible=True).threads for x in "bfd"} == {10}
-        assert plan(large, "d").threads == plan(large, "f").threads == 2
-        assert plan(large, "f", reproducible=True, threads=4).threads == 2
-        assert plan((500, 500, 1000), "b").threads == plan(large, "b", threads=2).threads == 2
+@pytest.mark.parametrize("chip", chips.CHIPS)
+def test_cores_help_with_a_large_product_unless_there_are_no_more_threads_than_units(chip):
+    with machine(chip):
+        units = pysme.info()["sme_units"]
+        for dtype in "fdFD":
+            found = plan((3000, 3000, 1000), dtype)
+            assert found.cores_help and found.threads == chips.fast_cores(chip)
+            found = plan((3000, 3000, 1000), dtype, threads=units)
+            assert (found.backend, found.threads, found.cores_help) == ("sme2", units, False)
+        assert not plan((200, 200, 200)).cores_help and not plan((3000,) * 3, "e").cores_help
 
 
-HELPING = dict.fromkeys(("helping_outputs", "helping_depth", "helping_percent"), 0)
+#: Starting and sharing work cost nothing, so that small products go the ways of large ones.
+RIVALS = {**SMALL_TUNING, "unit_time_percent": 100, "unit_call_ns": 0, "sharing_ns": 0}
+RIVALS |= {"unit_direct_side": 0, "cut_outputs": 0, "worker_ns": 30, "least_task_ns": 30}
+
+
+def awkward(rng, shape, dtype):
+    """With NaNs of many payloads, infinities, and zeros of both signs."""
+    x = normal(rng, shape, dtype)
+    x[..., 3, :] = -0.0
+    x[..., 5, 1], x[..., 6, 2] = np.inf, -np.nan
+    x.view(f"u{x.real.itemsize}")[..., 7, 2] = -3 % 2 ** (8 * x.real.itemsize)
+    return x
+
+
+@pytest.mark.parametrize("dtype", "fdFD")
+@pytest.mark.parametrize("shape", [(90, 130, 70), (21, 70, 4200), (300, 9, 40)])
+def test_bits_never_follow_the_engine(rng, dtype, shape):
+    m, n, k = shape
+    a, b, c = (awkward(rng, x, dtype) for x in ((m, k), (k, n), (m, n)))
+    lower = np.tril(normal(rng, (m, m), dtype)) + m * np.eye(m, dtype=dtype)
+    calls = [
+        lambda **x: pysme.matmul(a, b, **x),
+        lambda **x: pysme.matmul(a, b, order="F", **x),
+        lambda **x: pysme.matmul(a, a.T, **x),
+        lambda **x: pysme.blas.gemm(-1, a, b, 1, c, **x),
+        lambda **x: pysme.blas.gemm(0.3, a, b, -2, c, **x),
+        lambda **x: pysme.blas.trsm(1, lower, c, lower=1, **x),
+        lambda **x: pysme.blas.trmm(1, lower.T, c, **x),
+    ]
+    with machine("m4pro", **RIVALS):
+        for call in calls[: 7 if k < 100 else 2]:
+            assert len({call(threads=x).tobytes() for x in (1, 2, 10, 10)}) == 1
+
+
+@at_512_bits
+@pytest.mark.parametrize("dtype", "fdFD")
+def test_those_products_do_meet_both_engines(dtype):
+    with machine("m4pro", **RIVALS):
+        assert plan((90, 130, 70), dtype, threads=1).backend == "sme2"
+        assert plan((90, 130, 70), dtype).cores_help and plan((21, 70, 4200), dtype).threads > 2
+
+
+@pytest.mark.parametrize("dtype", "dF")
+def test_a_factorisation_on_both_engines_has_one_result(rng, dtype):
+    a = normal(rng, (150, 150), dtype)
+    definite = a @ a.conj().T + np.eye(150, dtype=dtype)
+    with machine("m4pro", **RIVALS | {"strip_step_columns": 12}):
+        for call, x in ((pysme.linalg.inv, a), (pysme.linalg.cholesky, definite)):
+            assert len({call(x, threads=threads).tobytes() for threads in (1, 3, 10)}) == 1
+        np.testing.assert_allclose(pysme.linalg.inv(a) @ a, np.eye(150), atol=2e-3)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float32, np.complex128])
-def test_units_and_cores_share_one_product(rng, dtype):
-    fill = whole_numbers if np.dtype(dtype).kind in "iu" else normal
-    a, b = fill(rng, (2, 150, 70), dtype), fill(rng, (2, 70, 300), dtype)
-    with machine(9, 1, **SMALL_TUNING, **HELPING):
-        assert pysme.explain(a, b, reproducible=True).threads > 1
-        alone = pysme.matmul(a, b, threads=1, reproducible=True)
+def test_units_and_cores_share_one_stack(rng, dtype):
+    a, b = whole_numbers(rng, (2, 150, 70), dtype), whole_numbers(rng, (2, 70, 300), dtype)
+    with machine("m4pro", **RIVALS):
+        assert pysme.explain(a, b).cores_help or pysme.info()["svl_bits"] != 512
         for _ in range(3):
-            assert_equal(pysme.matmul(a, b, reproducible=True), alone)
-    if fill is whole_numbers:
-        assert_equal(alone, exact(a, b))
+            assert_equal(pysme.matmul(a, b), exact(a, b))
 
 
 def test_units_and_cores_share_one_layer_of_narrow_weights(rng):
     x, w, bias = (normal(rng, x, np.float32) for x in ((150, 70), (70, 300), 300))
     packed = pysme.pack(w, storage="int4")
-    with machine(9, 1, **SMALL_TUNING, **HELPING):
-        assert pysme.explain(x, packed).threads > 1
+    with machine("m4pro", **RIVALS):
+        assert pysme.explain(x, packed).threads > 2
         alone = pysme.linear(x, packed, bias, activation="gelu", threads=1)
         assert_equal(pysme.linear(x, packed, bias, activation="gelu"), alone)
 

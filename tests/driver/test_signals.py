@@ -61,6 +61,19 @@ def test_no_thread_takes_a_signal_in_streaming_mode():
 
 
 @pytest.mark.brief
+@pytest.mark.skipif(not EMULATED or pysme.info()["backend"] != "sme2", reason="needs emulated SME2")
+def test_computing_again_could_not_replace_holding_signals_back():
+    """A handler that runs in streaming mode can end the process before anything could notice it."""
+    library = ROOT / "build/arm64/lib/libsignal_witness.so"
+    code = f"""
+        import ctypes, resource
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        ctypes.CDLL("{library}").handle_as_macos_would()
+    """
+    assert run_python(code, check=False).returncode == -signal.SIGILL
+
+
+@pytest.mark.brief
 @pytest.mark.parametrize("blocked", [set(), {signal.SIGUSR1, signal.SIGALRM}])
 def test_the_callers_mask_comes_back_as_it_was(backend, rng, blocked):
     before = signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

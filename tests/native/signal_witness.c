@@ -46,3 +46,14 @@ void stream_until_interrupted(void) {
                      : "r"(&handled_while_streaming)
                      : "x9", "memory", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15");
 }
+
+// macOS also leaves streaming mode on for the handler. This is a handler that then clears a NEON
+// register, as compiled code does to zero a struct.
+void handle_as_macos_would(void) {
+    __asm__ volatile("smstart\n"
+                     "movi v0.16b, #0\n"
+                     "smstop\n"
+                     :
+                     :
+                     : "v0", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15");
+}

@@ -16,7 +16,7 @@ def accelerate(monkeypatch):
 
 
 def pretend_unit(monkeypatch, has_unit):
-    machine = {"backend": "sme2" if has_unit else "neon", "features": ["sme_f64f64"], "cpus": 1}
+    machine = {"backend": "sme2" if has_unit else "neon", "features": ["sme_f64f64"]}
     monkeypatch.setattr(originals, "info", lambda: machine)
 
 
@@ -57,16 +57,6 @@ def test_reproducible_mode_takes_everything(monkeypatch):
     pretend_unit(monkeypatch, False)
     with configured(PYSME_REPRODUCIBLE="1"):
         assert len(taken(8, "f")) == 6
-
-
-@pytest.mark.brief
-@pytest.mark.skipif(pysme.info()["backend"] != "sme2", reason="needs the real choice of engine")
-def test_one_thread_takes_only_what_runs_on_the_unit():
-    with configured(PYSME_NUM_THREADS="1"):
-        for dtype in "fd":
-            a = np.eye(200, dtype=dtype)
-            with pysme.patch_numpy():
-                assert is_taken(lambda a=a: a @ a) == (pysme.explain(a, a).backend == "sme2")
 
 
 def test_info_says_what_is_gained():

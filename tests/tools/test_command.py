@@ -38,7 +38,7 @@ def test_check_reports_on_every_backend_and_names_nobody():
     assert done.returncode == 0 and done.stdout.startswith("## pysme check: passed"), done.stdout
     for backend in pysme.info()["backends"]:
         assert f"### {backend}\n" in done.stdout
-    assert "same bits under signals | ok" in done.stdout and "GFLOPS by threads: 1: " in done.stdout
+    assert "same bits under signals | ok" in done.stdout
     assert "  same bits under signals\n" in done.stderr
     words = done.stdout.split()
     assert (
@@ -52,12 +52,6 @@ def test_check_times_a_stack_although_the_system_blas_has_none():
         x for x in suite.GROUPS["stack"][0](np.dtype("f")) if x.label in probe.TIMED["stack"]
     )
     assert "NumPy" in probe.speed(case, 0.001)
-
-
-def test_check_says_what_to_set():
-    speeds = {1: 100.0, 2: 99.0, 3: 190.0, 4: 195.0}
-    assert probe.advice(speeds, 2, "PYSME_SME_UNITS") == "set PYSME_SME_UNITS=3"
-    assert probe.advice(speeds, 4, "PYSME_SME_UNITS") == "the default is right"
 
 
 def test_rosetta_gets_a_hint(monkeypatch):

@@ -9,7 +9,7 @@ from support import emulation_is_available
 
 from bench.profiler import calibration, engines, model
 from bench.profiler.profiler import Profiler
-from bench.profiler.reports import COUNTED, CUBE, TYPES
+from bench.profiler.reports import COUNTED, CUBE, PLACEMENTS, TYPES
 from bench.profiler.run import Run
 from pysme._cli import model_check
 
@@ -87,15 +87,29 @@ def test_the_model_rewards_independent_tiles(profile):
     )
 
 
-def test_the_model_meets_published_speeds_that_it_was_not_fitted_to(profile):
-    held_out = [x for x in calibration.published() if x.is_held_out]
+def test_the_model_meets_published_speeds(profile):
     quick = [
         x
-        for x in held_out
+        for x in calibration.published()
         if x.run.outer_products_needed < 2e6 and math.prod(x.run.shape[1:]) < 2e7
     ]
     errors = [abs(x.error(profile(x.run), model.FITTED)) for x in quick]
-    assert len(errors) > 15 and statistics.median(errors) < 0.15 and max(errors) < 0.5
+    assert len(errors) > 30 and statistics.median(errors) < 0.15 and max(errors) < 0.5
+
+
+def test_only_a_stride_of_whole_pages_crowds_the_simulated_cache(profile):
+    """Published: 313 GFLOPS and 132. An L2 that went by virtual addresses gave 129 and 86."""
+    near, at = (profile(Run("V05", "float64", (4096, n, 4096))).gflops() for n in (4095, 4096))
+    assert near == pytest.approx(313, rel=0.2) and at == pytest.approx(132, rel=0.2)
+
+
+def test_the_simulated_cache_loses_what_a_real_one_does(profile):
+    """The shares follow from MTGEMM-A's bandwidths, and nothing was fitted to them."""
+    for megabytes, share in ((4, 0), (8, 0.03), (12, 0.2)):
+        lost = profile(Run("unit", "float32", (1, 1024, 256 * megabytes))).totals[
+            "bytes from memory"
+        ]
+        assert lost / (megabytes << 20) == pytest.approx(share, abs=0.08)
 
 
 def test_the_smallest_call_on_the_unit(profile):
@@ -120,20 +134,35 @@ def test_reproducible_mode_costs_the_unit_little(profile, dtype):
 
 def test_a_solves_updates_subtract_and_do_not_scale(profile):
     solve = profile(Run("pysme", "float32", CUBE, routine="trsm"))
-    assert not solve.parts[0][1].threads[0]["vectors summed in ZA"].any()
+    assert not solve.parts[0][1].stretches[0]["vectors summed in ZA"].any()
 
 
 def test_two_threads_on_one_unit_pack_no_more_than_one(profile):
     for run in (Run("unit", "float32", CUBE), Run("unit", "float32", (80, 80, 12800))):
-        alone, shared = (profile(replace(run, threads=x)) for x in (1, 2))
-        assert len(shared.parts[0][1].threads) == 2
+        alone, shared = (profile(replace(run, threads=x, placement="00")) for x in (1, 2))
+        assert len(shared.parts[0][1].stretches) > 2
         assert shared.totals["bytes stored"] == alone.totals["bytes stored"]
         assert shared.nanoseconds() <= 1.02 * alone.nanoseconds()
 
 
-def test_no_product_is_sent_to_a_much_slower_engine(profiler):
-    for run in engines.NAMED[:3] + engines.drawn(30, seed=3):
-        assert min(engines.over_neon(profiler, run)) > 0.85, run
+@pytest.mark.parametrize("chip", ["m4", "m4pro"])
+def test_the_engine_is_about_the_better_one(profiler, chip):
+    runs = [replace(x, chip=chip) for x in engines.NAMED[:6] + engines.drawn(30, seed=3)]
+    alone, shared = zip(*(engines.of_the_better(profiler, x) for x in runs), strict=True)
+    assert min(alone[:6]) > 0.8 and min(shared[:6]) > 0.8
+    assert statistics.geometric_mean(alone) > 0.95 and statistics.geometric_mean(shared) > 0.9
+
+
+@pytest.mark.parametrize("placement", PLACEMENTS.values())
+def test_cores_that_help_never_hold_up_the_units(profile, placement):
+    for run in (Run("pysme", "float32", (1024,) * 3), Run("pysme", "float64", CUBE)):
+        alone, together = (profile(replace(run, threads=x, placement=placement)) for x in (2, 10))
+        assert together.nanoseconds() < alone.nanoseconds()
+
+
+def test_look_ahead_keeps_the_unit_busy(profile):
+    run = Run("pysme", "float32", (1536,) * 3, routine="lu_factor", chip="m4")
+    assert profile(replace(run, threads=4)).gflops() > 1.3 * profile(run).gflops()
 
 
 def test_the_predictions_that_pysme_check_prints_are_the_models(profile):

@@ -1,14 +1,14 @@
 //! What was detected and chosen for this process. Configuring it also sets the tuning and the engines.
 //!
-//! Private variables serve tuning and emulation: _PYSME_HIDE masks CPU features, _PYSME_CPUS, _PYSME_FAMILY and
-//! _PYSME_CLUSTER_L2 override what was detected, and _PYSME_TUNING sets the numbers of tuning.zig.
+//! Private variables serve tuning and emulation: _PYSME_HIDE masks CPU features, _PYSME_SYSCTL describes a Mac to stand
+//! in for, _PYSME_CPUS and _PYSME_FAMILY override what was detected, and _PYSME_TUNING sets the numbers of tuning.zig.
 const Machine = @This();
 const std = @import("std");
 const choice = @import("../engine/choice.zig");
-const Hardware = @import("../engine/profile.zig").Hardware;
 const table = @import("../engine/table.zig");
 const Worker = @import("../runtime/Worker.zig");
 const cpu = @import("../runtime/cpu.zig");
+const MacKeys = @import("../runtime/macos.zig").Keys;
 const pool = @import("../runtime/pool.zig");
 const scratch = @import("../runtime/scratch.zig");
 const Family = @import("../runtime/topology.zig").Family;
@@ -30,6 +30,18 @@ var ready: std.atomic.Value(bool) = .init(false);
 /// The process in which a thread has begun to configure. A lock would stay held in a forked child.
 var configurer: std.atomic.Value(std.c.pid_t) = .init(0);
 
+/// What `pysme tune` has found for one backend.
+var adopted: struct { backend: ?table.Backend = null, settings: [2048:0]u8 = @splat(0) } = .{};
+
+/// The settings that are no tuning numbers. 0 units stands for those that were detected.
+const Counts = struct { threads: i64, units: i64 = 0 };
+
+pub fn adopt(backend: []const u8, settings: []const u8) void {
+    adopted = .{ .backend = std.meta.stringToEnum(table.Backend, backend) };
+    if (settings.len <= adopted.settings.len) @memcpy(adopted.settings[0..settings.len], settings);
+    configure();
+}
+
 pub fn get() *Machine {
     if (!ready.load(.acquire)) configureOnce();
     return &instance;
@@ -49,23 +61,30 @@ pub fn configure() void {
     machine.hideFeatures();
     machine.backend = machine.chooseBackend();
     machine.svl_bytes = if (machine.features.contains(.sme)) cpu.streamingVectorBytes() else 0;
-    machine.topology = cpu.detectTopology();
-    const given_cpus = machine.count("_PYSME_CPUS");
-    machine.cpus_were_detected = given_cpus == null;
-    if (given_cpus) |cpus| machine.topology.cpus = cpus;
-    if (machine.count("_PYSME_CLUSTER_L2")) |bytes| machine.topology.caches.cluster_l2 = bytes;
-    if (machine.count("PYSME_SME_UNITS")) |units| machine.topology.units = units;
-    machine.threads = .init(machine.count("PYSME_NUM_THREADS") orelse openMpThreads() orelse machine.topology.cpus);
+    machine.findTopology();
+    tuning.reset(.{ .topology = machine.topology, .has_short_vectors = machine.backend != .avx512 });
+    var counts: Counts = .{ .threads = machine.topology.cpus };
+    if (adopted.backend == machine.backend) machine.applyTuning(std.mem.sliceTo(&adopted.settings, 0), &counts);
+    machine.applyTuning(variable("_PYSME_TUNING") orelse "", &counts);
+    if (machine.count("PYSME_SME_UNITS")) |units| counts.units = units;
+    if (counts.units > 0) machine.topology.units, machine.topology.fast_units = .{ counts.units, counts.units };
+    const threads = @min(counts.threads, machine.topology.cpus);
+    machine.threads = .init(machine.count("PYSME_NUM_THREADS") orelse openMpThreads() orelse threads);
     machine.reproducible = .init(machine.flag("PYSME_REPRODUCIBLE"));
-    if (machine.family()) |given| machine.topology.family = given;
-    const hardware: Hardware = .{ .topology = machine.topology, .has_short_vectors = machine.backend != .avx512 };
-    tuning.reset(hardware);
-    machine.overrideTuning();
-    choice.prepare(hardware);
-    table.fill(machine.backend, machine.features, machine.svl_bytes, machine.topology.units);
+    choice.prepare(machine.topology);
+    table.fill(machine.backend, machine.features, machine.svl_bytes, &machine.topology);
     scratch.prepare(machine.topology.cpus);
-    pool.prepare(machine.svl_bytes, Worker.tuning.spin_ns);
+    pool.prepare(machine.topology, machine.svl_bytes, Worker.tuning.spin_ns);
     ready.store(true, .release);
+}
+
+fn findTopology(machine: *Machine) void {
+    const t, const keys = .{ &machine.topology, variable("_PYSME_SYSCTL") };
+    t.* = if (keys) |text| MacKeys.detectTopology(.{ .text = text }) else cpu.detectTopology();
+    const cpus = machine.count("_PYSME_CPUS");
+    machine.cpus_were_detected = cpus == null and keys == null;
+    if (cpus) |given| t.cpus, t.levels = .{ given, @splat(.{}) };
+    if (machine.family()) |given| t.family = given;
 }
 
 /// An empty variable counts as unset.
@@ -120,11 +139,13 @@ fn hideFeatures(machine: *Machine) void {
     }
 }
 
-fn overrideTuning(machine: *Machine) void {
-    var settings = std.mem.tokenizeAny(u8, variable("_PYSME_TUNING") orelse "", ", ");
+fn applyTuning(machine: *Machine, all: []const u8, counts: *Counts) void {
+    var settings = std.mem.tokenizeAny(u8, all, ", ");
     while (settings.next()) |setting| {
         const name, const text = std.mem.cutScalar(u8, setting, '=') orelse .{ setting, "" };
-        const number, const value = .{ tuning.find(name), std.fmt.parseInt(u48, text, 10) catch null };
+        var number, const value = .{ tuning.find(name), std.fmt.parseInt(u48, text, 10) catch null };
+        if (std.mem.eql(u8, name, "threads")) number = &counts.threads;
+        if (std.mem.eql(u8, name, "units")) number = &counts.units;
         if (number != null and value != null) {
             number.?.* = value.?;
         } else machine.complain("_PYSME_TUNING takes a tuning number's name, '=' and a value, not '{s}'. ", .{setting});

@@ -5,6 +5,7 @@ const table = @import("../engine/table.zig");
 const tuning = @import("tuning.zig");
 const matrix = @import("../matrix.zig");
 const scratch = @import("../runtime/scratch.zig");
+const pool = @import("../runtime/pool.zig");
 const cpu = @import("../runtime/cpu.zig");
 
 fn writeFeatures(json: *std.json.Stringify, features: cpu.Features) !void {
@@ -61,8 +62,16 @@ export fn _pysme_ration_memory(grants: i64, refusals: i64) i64 {
     return scratch.ration.set(grants, refusals);
 }
 
+export fn _pysme_stand_in_for_threads(function: @TypeOf(pool.stand_in)) void {
+    pool.stand_in = function;
+}
+
 export fn _pysme_reconfigure() void {
     Machine.configure();
+}
+
+export fn _pysme_adopt_tuning(backend: [*:0]const u8, settings: [*:0]const u8) void {
+    Machine.adopt(std.mem.span(backend), std.mem.span(settings));
 }
 
 export fn _pysme_peak(element: matrix.Type, rounds: i64) i64 {

@@ -38,6 +38,8 @@ const Describer = struct {
             .accesses = .{ @tagName(a.state), @tagName(b.state) },
             .is_staged = .{ a.staged != null, b.staged != null },
             .sink = @tagName(p.sink),
+            .uses_both_engines = job.sharing.usesBothEngines(),
+            .estimated_ns = if (job.route == .scale) 0 else p.engine.ns(&p.shape, cut.entry),
         };
         return false;
     }

@@ -41,7 +41,7 @@ test "no job needs more scratch memory than its bound" {
             .order = order,
         } };
         var job: Job = undefined;
-        job.prepare(entry.worker(), &p);
+        job.prepare(entry.worker(), &p, null);
         std.mem.sort(i64, &sides, {}, std.sort.desc(i64));
         errdefer std.debug.print("{t} {d} x {d} x {d}\n", .{ element, m, n, k });
         try std.testing.expect(job.scratchBytes() <= Job.mostScratchBytes(engine, sides[0], sides[1]));

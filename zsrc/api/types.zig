@@ -77,6 +77,8 @@ pub const Explanation = extern struct {
     accesses: [2][*:0]const u8,
     sink: [*:0]const u8,
     is_staged: [2]bool,
+    uses_both_engines: bool,
+    estimated_ns: f64,
 };
 
 /// Which function of pysme.h a product is for.

@@ -6,13 +6,15 @@ const Engine = @import("Engine.zig");
 const Shape = @import("Shape.zig");
 const staging = @import("staging.zig");
 
-/// Ceilings on any block. Ctrl-C is noticed between blocks, so each must end soon.
+/// Limits on any block. Ctrl-C is noticed between blocks, so each must end soon.
 pub const Tuning = struct {
     block_macs: i64 = 1 << 30,
     /// This bounds the time even where every page of C is new.
     block_outputs: i64 = 1 << 22,
     /// Of the matrix that meets one row or a few.
     gemv_block_elements: i64 = 1 << 24,
+    /// A gemv by rows is cut into no fewer columns, so that each of its rows is still a long run.
+    gemv_grain_columns: i64 = 512,
     /// No machine needs a limit on the tiles along a side, but a low one lets a small test cross blocks.
     most_tiles: i64 = 1 << 24,
     /// No machine needs a limit on a block's depth, but a low one lets a small test cross blocks.

@@ -16,6 +16,8 @@ pub const Kind = enum(u8) { cores, units };
 pub const Traits = struct {
     /// How many threads can use it at once.
     count: i64,
+    /// How many of those are outside the efficiency clusters.
+    fast_count: i64,
     /// The time of one multiply-add when nothing else is in the way.
     mac_ns: f64,
     /// The work that repays one more worker.
@@ -86,6 +88,25 @@ pub fn ns(e: *const Engine, s: *const Shape, entry: Entry) f64 {
     return switch (e.kind) {
         inline else => |kind| Rules(kind).time.ns(e, s, entry),
     };
+}
+
+/// Threads cut the result on multiples of so many rows and columns.
+pub fn grain(e: *const Engine, s: *const Shape, entry: Entry) [2]i64 {
+    const columns = if (!s.allowance.cuts_rows) s.n else switch (entry) {
+        .gemv_by_rows => Cut.tuning.gemv_grain_columns,
+        .gemv_by_dots => if (e.kind == .units) e.multiply.nr else cores.cutting.gemv_lines,
+        else => e.multiply.nr,
+    };
+    return .{ if (entry == .gemv_by_dots) s.m else e.multiply.mr, columns };
+}
+
+/// How many threads can usefully share work of `total_ns`. While one finishes its sums on its core, another can
+/// have its unit.
+pub fn usefulThreads(e: *const Engine, s: *const Shape, total_ns: f64) i64 {
+    if (e.kind == .cores) return e.traits.count;
+    const on_unit = @max(total_ns - matrix.real(s.items()) * cores.time.finishing(e.core, s), 1);
+    const threads = @min(matrix.real(e.traits.count) * total_ns / on_unit + 0.5, matrix.real(e.core.traits.fast_count));
+    return @max(@as(i64, @intFromFloat(threads)), e.traits.count);
 }
 
 /// Returns the entry that is to multiply, and rewrites the shape into the form that it wants.

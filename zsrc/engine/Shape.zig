@@ -19,6 +19,12 @@ pub const Tuning = struct {
     /// A float32 sum stops growing once it is 2^24 times its terms, and rounds badly long before. So no
     /// sum of the default mode takes more terms than this one after another.
     chain_depth: i64 = 1 << 16,
+    /// The least depth of a piece of k that repays adding its sums to the others'.
+    piece_depth: i64 = 512,
+    /// With a longer side than this, the result has enough tiles to share out.
+    split_side: i64 = 256,
+    /// k is cut only if it is this many times as long as either side of the result.
+    split_depth_ratio: i64 = 8,
 };
 pub var tuning: Tuning = .{};
 
@@ -210,6 +216,19 @@ fn forget(m: *Matrix, rows: i64, columns: i64, batch: i64) void {
 /// Whether each sum is made of several runs, which must be totalled.
 pub fn hasRuns(s: *const Shape) bool {
     return s.order == .runs and s.k > run_depth;
+}
+
+/// Into how many pieces k could be cut, to be summed apart. It is 1 unless the result is too small to share out.
+pub fn mostPieces(s: *const Shape, entry: contract.Entry) i64 {
+    if (if (s.order == .runs) !s.hasRuns() else s.k < 2 * tuning.piece_depth) return 1;
+    // A sink that can end a sum early seldom needs all of its k.
+    if (entry == .tiny or !s.hasGeneralOperands() or s.allowance.check_depth != 0) return 1;
+    // A stack has its items to share out. It is cut only where one sum would grow too long.
+    if (s.isStack() and s.k <= tuning.chain_depth) return 1;
+    // A gemv by rows is better cut into whole rows than into strips, however wide it is.
+    const longest_side = @min(tuning.split_side, @divFloor(s.k, tuning.split_depth_ratio));
+    if (entry != .gemv_by_rows and @max(s.m, s.n) > longest_side) return 1;
+    return if (s.order == .runs) @divCeil(s.k, run_depth) else @divFloor(s.k, tuning.piece_depth);
 }
 
 /// The same product over some of its depth alone.

@@ -33,9 +33,10 @@ pub const Tuning = struct {
 };
 pub var tuning: Tuning = undefined;
 
-pub fn traits(d: *const contract.Multiplier) Engine.Traits {
+pub fn traits(d: *const contract.Multiplier, fast_count: i64) Engine.Traits {
     return .{
         .count = pool.max_workers,
+        .fast_count = fast_count,
         .mac_ns = time.slotNs() * d.steps(1) / real(d.lanes),
         .worker_ns = real(tuning.worker_ns),
         .round_percent = tuning.round_percent,

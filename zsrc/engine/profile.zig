@@ -20,6 +20,10 @@ pub const Tuning = struct {
     latency_slots: i64,
     /// For one step of a tile's A, if the rows of A are not contiguous.
     gather_slots: i64,
+    /// For bringing a vector of A, B or C into L1, where arithmetic does not hide that.
+    fetch_slots: i64 = 6,
+    /// The share of a slot that a load or another small instruction takes, where few multiply-adds could hide it.
+    chore_percent: i64 = 0,
 
     /// An A that meets more tiles of B than this is read often enough to repay packing it.
     a_in_place_tiles: i64,

@@ -6,6 +6,7 @@ const catalog = @import("../catalog.zig");
 const Kernel = @import("../contract/kernel.zig").Kernel;
 const Type = @import("../matrix.zig").Type;
 const cpu = @import("../runtime/cpu.zig");
+const Topology = @import("../runtime/topology.zig").Topology;
 const Engine = @import("Engine.zig");
 const choice = @import("choice.zig");
 const cores = @import("cores.zig");
@@ -87,22 +88,22 @@ inline fn lookUp(a: Type, b: Type, sums: Sums) ?*const Engine {
 }
 
 /// Call once the tuning is final.
-pub fn fill(backend: Backend, features: cpu.Features, svl_bytes: i64, unit_count: i64) void {
+pub fn fill(backend: Backend, features: cpu.Features, svl_bytes: i64, topology: *const Topology) void {
     chosen = .{ .svl_bytes = svl_bytes };
-    add(backend.onCore(), features, unit_count);
+    add(backend.onCore(), features, topology);
     if (backend == backend.onCore()) return;
     const core_f16_sums = chosen.f16_sums;
-    add(backend, features, unit_count);
+    add(backend, features, topology);
     if (core_f16_sums == null or chosen.f16_sums == core_f16_sums) chosen.f16_sums = null;
 }
 
 /// Last row first, so that earlier rows replace later ones.
-fn add(backend: Backend, features: cpu.Features, unit_count: i64) void {
+fn add(backend: Backend, features: cpu.Features, topology: *const Topology) void {
     var index = compiled.len;
     while (index > 0) {
         index -= 1;
         if (compiled[index].row.backend != backend or !compiled[index].runsOn(features)) continue;
-        const added = load(index, unit_count) orelse continue;
+        const added = load(index, topology) orelse continue;
         if (added.multiply.is_chain) chosen.chains.set(added.multiply.a_type, added);
         if (added.multiply.sum_type == .f16) chosen.f16_sums = added else {
             for (std.enums.values(Type)) |a| for (std.enums.values(Type)) |b| {
@@ -113,7 +114,7 @@ fn add(backend: Backend, features: cpu.Features, unit_count: i64) void {
 }
 
 /// Null for a matrix unit's kernel if the cores have none of its type.
-fn load(index: usize, unit_count: i64) ?*const Engine {
+fn load(index: usize, topology: *const Topology) ?*const Engine {
     const source, const engine = .{ &compiled[index], &engines[index] };
     var kernel: Kernel = .{};
     source.describe(&kernel);
@@ -130,7 +131,7 @@ fn load(index: usize, unit_count: i64) ?*const Engine {
         .backend = @tagName(source.row.backend),
         .name = source.name,
         .core = core,
-        .traits = if (is_core) cores.traits(d) else units.traits(d, unit_count),
+        .traits = if (is_core) cores.traits(d, topology.fastCpus()) else units.traits(d, topology.units),
         .multiply = kernel.multiply,
         .move = kernel.move,
         .finish = kernel.finish,

@@ -30,6 +30,7 @@ pub var tuning: Tuning = .{};
 pub fn traits(d: *const contract.Multiplier, count: i64) Engine.Traits {
     return .{
         .count = count,
+        .fast_count = count,
         .mac_ns = time.macNs(d),
         .worker_ns = real(tuning.unit_worker_ns),
         .round_percent = tuning.unit_round_percent,

@@ -29,6 +29,8 @@ call: *Call,
 number: u32 = 0,
 /// False inside a task, where the other threads are busy with tasks of their own.
 may_share: bool = true,
+/// How many threads are doing work like its own at this moment, and so would want a matrix unit when it does.
+crowd: u16 = 1,
 /// The free part of its scratch memory. It is 0 until something has been reserved.
 free: usize = 0,
 free_bytes: i64 = 0,
@@ -67,6 +69,7 @@ pub fn forTask(worker: Worker, index: usize, bytes_each: i64) Worker {
         .call = worker.call,
         .number = if (worker.may_share) @intCast(index) else worker.number,
         .may_share = false,
+        .crowd = worker.crowd,
         .free = worker.free + @as(usize, @intCast(skipped)),
         .free_bytes = bytes_each,
     };
@@ -112,8 +115,8 @@ pub fn pollBefore(worker: Worker, ns: f64) error{Cancelled}!void {
     worker.call.unpolled_ns += ns;
 }
 
-/// Calls `function(context, task, index)` for each task, or once with a null task for them all. A task
-/// that meets a cancellation need only stop, since its poll has recorded that.
+/// Calls `function(context, turn)` as `pool.run` does. A task that meets a cancellation need only stop, since its
+/// poll has recorded that.
 pub fn parallel(worker: Worker, demand: pool.Demand, context: anytype, comptime function: anytype) Error!void {
     std.debug.assert(demand.workers <= worker.ceiling());
     pool.run(demand, &worker.call.caller, context, function);

@@ -8,10 +8,11 @@ pub const Feature = @import("features.zig").Feature;
 pub const Features = @import("features.zig").Features;
 pub const prepareWorker = system.prepareWorker;
 pub const Affinity = system.Affinity;
+pub const currentCpu = system.currentCpu;
 
 pub fn detectTopology() Topology {
     var topology = system.detectTopology();
-    topology.family = if (!is_arm) @import("x86.zig").family() else if (builtin.os.tag == .macos) .apple else .generic;
+    if (!is_arm) topology.family = @import("x86.zig").family();
     return topology;
 }
 
@@ -66,6 +67,17 @@ pub const FloatState = struct {
             .{ .modes = 0, .flags = state.flags }
         else
             .{ .modes = state.modes & x86_flags | x86_traps_off };
+    }
+
+    pub fn roundsToNearest(state: FloatState) bool {
+        return state.modes & (3 << if (is_arm) 22 else 13) == 0;
+    }
+
+    /// Has an Arm core give every NaN the same bits, as a matrix unit does, until the state is restored.
+    pub fn useDefaultNan() void {
+        if (!is_arm) return;
+        const modes, const default_nan = .{ readRegister("fpcr"), 1 << 25 };
+        if (modes & default_nan == 0) writeRegister("fpcr", modes | default_nan);
     }
 
     pub fn raising(state: FloatState, exceptions: u64) FloatState {

@@ -45,6 +45,11 @@ pub fn isTranslated() bool {
     return false;
 }
 
+/// Null, since Linux does not say which CPUs share a matrix unit.
+pub fn currentCpu() ?i64 {
+    return null;
+}
+
 /// The CPUs on which a thread may run.
 pub const Affinity = struct {
     /// Empty if it is not known.

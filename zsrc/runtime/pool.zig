@@ -1,6 +1,8 @@
 //! The thread pool. Its one primitive runs independent tasks, claimed from a counter, with the
 //! caller working too. Workers start when first needed, spin briefly after a job, then sleep.
 const std = @import("std");
+const Seats = @import("Seats.zig");
+const Topology = @import("topology.zig").Topology;
 const cpu = @import("cpu.zig");
 const signals = @import("signals.zig");
 const Atomic = std.atomic.Value;
@@ -58,12 +60,32 @@ pub const Demand = struct {
     tasks: usize = 1,
     /// Too short to repay waking a worker, unless it follows so soon on the last that more are likely.
     is_brief: bool = false,
+    /// Each task but the first comes with a matrix unit, if one is free.
+    offers_units: bool = false,
 };
 
-/// The caller is worker 0. No two workers that run at once have the same number.
+/// For a job whose tasks find their own work, and say when there is none left.
+pub const endless = std.math.maxInt(u32);
+
+pub const Turn = struct {
+    /// Null stands for all of them. Task 0 is always the caller's.
+    task: ?usize,
+    /// The caller is worker 0. No two workers that run at once have the same number.
+    worker: usize = 0,
+    unit: Seats.Unit = .none,
+};
+
+/// Returns whether the worker should go on.
+const Step = *const fn (context: *anyopaque, task: usize, worker: usize, unit: Seats.Unit) callconv(.c) bool;
+
+/// If set, it runs every job in place of the threads. The profiler thus follows the schedule of another machine.
+pub var stand_in: ?*const fn (Step, *anyopaque, workers: usize, tasks: usize, units: bool) callconv(.c) void = null;
+
 const Job = struct {
     context: *anyopaque,
-    function: *const fn (context: *anyopaque, task: ?usize, worker: usize) void,
+    step: Step,
+    offers_units: bool,
+    units: Seats = .{},
     tasks: usize,
     workers: usize,
     caller: *Caller,
@@ -81,7 +103,10 @@ const Job = struct {
             if (task > 0 and if (is_shielded) job.caller.cancelled.load(.monotonic) else job.caller.poll(worker)) {
                 return;
             }
-            job.function(job.context, task, worker);
+            const seat = if (job.offers_units and task > 0) job.units.take(&topology, cpu.currentCpu()) else null;
+            const goes_on = job.step(job.context, task, worker, Seats.unitAt(&topology, seat));
+            job.units.leave(seat);
+            if (!goes_on) return;
             if (worker != 0 and wouldHoldUpTheEnd(task, job.next.load(.monotonic), job.tasks, job.workers)) return;
         }
     }
@@ -99,27 +124,29 @@ const Pool = struct {
     started: usize = 0,
     last_job_ended: i64 = 0,
     job: *Job = undefined,
-    /// A worker joins the job by taking a seat, whose number becomes its own. The caller withdraws
-    /// the seats that are left when the tasks run out, so it never waits for a worker to wake.
-    seats: Atomic(usize) align(128) = .init(0),
+    /// A worker joins the job by taking a ticket, whose number becomes its own. The caller withdraws
+    /// the tickets that are left when the tasks run out, so it never waits for a worker to wake.
+    tickets: Atomic(usize) align(128) = .init(0),
     finished: Atomic(usize) align(128) = .init(0),
     sleepers: Atomic(usize) align(128) = .init(0),
     caller_sleeps: Atomic(bool) = .init(false),
     mutex: std.c.pthread_mutex_t = .{},
-    seats_offered: std.c.pthread_cond_t = .{},
+    tickets_offered: std.c.pthread_cond_t = .{},
     worker_finished: std.c.pthread_cond_t = .{},
 };
 
 var pool: Pool = .{};
 var forks: usize = 0;
 var fork_handler_installed = false;
+var topology: Topology = .{};
 var worker_svl_bytes: i64 = 0;
 var spin_ns: i64 = 0;
 var allowed_cpus: Atomic(i64) = .init(max_workers);
 var affinity_read_at: Atomic(i64) = .init(0);
 
 /// Call before the first job.
-pub fn prepare(svl_bytes: i64, idle_spin_ns: i64) void {
+pub fn prepare(machine: Topology, svl_bytes: i64, idle_spin_ns: i64) void {
+    topology = machine;
     worker_svl_bytes = svl_bytes;
     spin_ns = idle_spin_ns;
     signals.prepare();
@@ -131,23 +158,36 @@ fn resetInChild() callconv(.c) void {
     forks += 1;
 }
 
-/// Calls `function(context, task, worker)` for every task, on up to `demand.workers` threads. A caller
-/// that is to work alone, as when it finds the pool busy, makes one call with a null task for them all.
+/// Whether another thread's job has the workers just now.
+pub fn isBusy() bool {
+    return pool.busy.load(.monotonic);
+}
+
+/// Calls `function(context, turn)` for every task, on up to `demand.workers` threads. A caller that is to work
+/// alone, as when it finds the pool busy, makes one call for them all. A worker leaves if the function returns false.
 pub fn run(demand: Demand, caller: *Caller, context: anytype, comptime function: anytype) void {
+    const erased = struct {
+        fn step(pointer: *anyopaque, task: usize, worker: usize, unit: Seats.Unit) callconv(.c) bool {
+            const own: @TypeOf(context) = @ptrCast(@alignCast(pointer));
+            const goes_on = function(own, Turn{ .task = task, .worker = worker, .unit = unit });
+            return @TypeOf(goes_on) == void or goes_on;
+        }
+    };
     const workers = @min(demand.workers, demand.tasks, max_workers);
-    if (workers <= 1 or !fork_handler_installed or pool.busy.swap(true, .acquire)) return function(context, null, 0);
+    if (workers <= 1 or !fork_handler_installed or pool.busy.swap(true, .acquire)) {
+        _ = function(context, Turn{ .task = null });
+        return;
+    }
     const forks_before = forks;
-    if (demand.is_brief and nanoseconds(.MONOTONIC) - pool.last_job_ended > spin_ns) {
-        function(context, null, 0);
+    if (stand_in) |simulate| {
+        simulate(erased.step, @constCast(context), workers, demand.tasks, demand.offers_units);
+    } else if (demand.is_brief and nanoseconds(.MONOTONIC) - pool.last_job_ended > spin_ns) {
+        _ = function(context, Turn{ .task = null });
     } else {
-        const erased = struct {
-            fn call(pointer: *anyopaque, task: ?usize, worker: usize) void {
-                function(@as(@TypeOf(context), @ptrCast(@alignCast(pointer))), task, worker);
-            }
-        };
         var job: Job = .{
             .context = @constCast(context),
-            .function = erased.call,
+            .step = erased.step,
+            .offers_units = demand.offers_units,
             .tasks = demand.tasks,
             .workers = workers,
             .caller = caller,
@@ -167,13 +207,13 @@ fn share(job: *Job, wanted: usize) void {
     const forks_before = forks;
     pool.job = job;
     pool.finished.store(0, .monotonic);
-    pool.seats.store(helpers, .seq_cst);
-    if (pool.sleepers.load(.seq_cst) > 0) signal(&pool.seats_offered, helpers);
+    pool.tickets.store(helpers, .seq_cst);
+    if (pool.sleepers.load(.seq_cst) > 0) signal(&pool.tickets_offered, helpers);
 
     job.work(0);
 
     if (forks != forks_before) return;
-    const joined = helpers - pool.seats.swap(0, .acq_rel);
+    const joined = helpers - pool.tickets.swap(0, .acq_rel);
     var spinner: Spinner = .{};
     while (pool.finished.load(.acquire) < joined) {
         if (spinner.spin()) continue;
@@ -227,11 +267,11 @@ fn workerMain(_: ?*anyopaque) callconv(.c) ?*anyopaque {
     cpu.prepareWorker(worker_svl_bytes);
     var affinity: cpu.Affinity = .{};
     while (true) {
-        const seat = takeSeat();
+        const ticket = takeTicket();
         const job = pool.job;
         if (job.caller.has_affinity) affinity.adopt(&job.caller.affinity);
         job.float_state.restore();
-        job.work(seat);
+        job.work(ticket);
         const raised = cpu.FloatState.read().raised();
         if (raised != job.float_state.raised()) _ = job.raised.fetchOr(raised, .monotonic);
         _ = pool.finished.fetchAdd(1, .seq_cst);
@@ -239,15 +279,15 @@ fn workerMain(_: ?*anyopaque) callconv(.c) ?*anyopaque {
     }
 }
 
-fn takeSeat() usize {
+fn takeTicket() usize {
     var spinner: Spinner = .{};
     while (true) {
-        const seat = pool.seats.load(.monotonic);
-        if (seat > 0 and pool.seats.cmpxchgWeak(seat, seat - 1, .acquire, .monotonic) == null) return seat;
+        const ticket = pool.tickets.load(.monotonic);
+        if (ticket > 0 and pool.tickets.cmpxchgWeak(ticket, ticket - 1, .acquire, .monotonic) == null) return ticket;
         if (spinner.spin()) continue;
         _ = std.c.pthread_mutex_lock(&pool.mutex);
         _ = pool.sleepers.fetchAdd(1, .seq_cst);
-        if (pool.seats.load(.seq_cst) == 0) _ = std.c.pthread_cond_wait(&pool.seats_offered, &pool.mutex);
+        if (pool.tickets.load(.seq_cst) == 0) _ = std.c.pthread_cond_wait(&pool.tickets_offered, &pool.mutex);
         _ = pool.sleepers.fetchSub(1, .monotonic);
         _ = std.c.pthread_mutex_unlock(&pool.mutex);
         spinner = .{};
@@ -275,13 +315,13 @@ fn nanoseconds(clock: std.c.clockid_t) i64 {
 const Tally = struct {
     runs: *[1000]Atomic(u32),
 
-    fn count(tally: *const Tally, task: ?usize, _: usize) void {
-        for (if (task) |one| tally.runs[one..][0..1] else tally.runs) |*runs| _ = runs.fetchAdd(1, .monotonic);
+    fn count(tally: *const Tally, turn: Turn) void {
+        for (if (turn.task) |one| tally.runs[one..][0..1] else tally.runs) |*runs| _ = runs.fetchAdd(1, .monotonic);
     }
 };
 
 test "every task runs once, job after job" {
-    prepare(0, 60 * std.time.ns_per_us);
+    prepare(.{}, 0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
     var never: Caller = .{};
     for (0..300) |round| {
@@ -296,7 +336,7 @@ test "every task runs once, job after job" {
 }
 
 test "a cancelled job stops between tasks" {
-    prepare(0, 60 * std.time.ns_per_us);
+    prepare(.{}, 0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
     var already: Caller = .{ .cancelled = .init(true) };
     run(.{ .workers = 2, .tasks = runs.len }, &already, &Tally{ .runs = &runs }, Tally.count);
@@ -305,7 +345,7 @@ test "a cancelled job stops between tasks" {
 }
 
 test "a brief job on its own starts no worker" {
-    prepare(0, 60 * std.time.ns_per_us);
+    prepare(.{}, 0, 60 * std.time.ns_per_us);
     var runs: [1000]Atomic(u32) = @splat(.init(0));
     var never: Caller = .{};
     pool.last_job_ended = 0;

@@ -15,26 +15,57 @@ pub const Caches = struct {
 /// Who designed the cores. Each family has a profile in engine/profiles.
 pub const Family = enum { intel, amd, apple, generic };
 
-/// One performance level of an Apple chip.
-pub const Level = struct { cores: i64, cores_per_l2: i64, is_efficiency: bool = false };
+/// One performance level of an Apple chip. Its cores come in clusters, each with an L2 and a matrix unit.
+pub const Level = struct {
+    cores: i64 = 0,
+    cores_per_l2: i64 = 1,
+    is_efficiency: bool = false,
+
+    fn clusters(level: Level) i64 {
+        return @divCeil(level.cores, level.cores_per_l2);
+    }
+};
 
 pub const Topology = struct {
     cpus: i64 = 1,
-    /// Among those. Only macOS says.
-    efficiency_cpus: i64 = 0,
     caches: Caches = .{},
     family: Family = .generic,
-    /// Linux does not say how many matrix units there are.
+    /// The matrix units that get a thread each. Linux does not say how many there are.
     units: i64 = 1,
-};
+    /// How many of those are of the fastest kind.
+    fast_units: i64 = 1,
+    /// Fastest first. Only macOS says.
+    levels: [4]Level = @splat(.{}),
 
-/// One matrix unit serves each cluster. Efficiency clusters are left out: macOS fills the fast ones
-/// first, so a thread that was meant for a slow unit would only share a fast one.
-pub fn countUnits(levels: []const Level) i64 {
-    var units: i64 = 0;
-    for (levels) |level| units += if (level.is_efficiency) 0 else @divCeil(level.cores, @max(level.cores_per_l2, 1));
-    return @max(units, 1);
-}
+    /// Efficiency clusters are left out: macOS fills the fast ones first, so a thread that was meant for a slow
+    /// unit would only share a fast one.
+    pub fn countUnits(t: *Topology) void {
+        var units: i64 = 0;
+        for (t.levels) |level| units += if (level.is_efficiency) 0 else level.clusters();
+        t.units, t.fast_units = .{ @max(units, 1), @max(t.levels[0].clusters(), 1) };
+    }
+
+    /// The CPUs outside the efficiency clusters.
+    pub fn fastCpus(t: *const Topology) i64 {
+        var count: i64 = 0;
+        for (t.levels) |level| count += if (level.is_efficiency) 0 else level.cores;
+        return if (count == 0) t.cpus else @min(count, t.cpus);
+    }
+
+    /// Clusters are numbered from the fastest, and macOS numbers its CPUs from the slowest. Null if it is not known.
+    pub fn clusterOf(t: *const Topology, cpu: i64) ?i64 {
+        var first_cpu: i64 = 0;
+        for (t.levels) |level| first_cpu += level.cores;
+        if (cpu >= first_cpu) return null;
+        var first_cluster: i64 = 0;
+        for (t.levels) |level| {
+            first_cpu -= level.cores;
+            if (cpu >= first_cpu) return first_cluster + @divFloor(cpu - first_cpu, level.cores_per_l2);
+            first_cluster += level.clusters();
+        }
+        return null;
+    }
+};
 
 /// The CPUs that a cgroup allows, from its quota and period as text; null for no limit.
 pub fn quotaCpus(quota: []const u8, period: []const u8) ?i64 {

@@ -1,14 +1,12 @@
-// An M4 cluster's L2, and its unit's TLB. The size of the L2, of a line and of a page are
-// published. The ways, the TLB's size, replacing the least recently used and indexing by virtual
-// address are assumptions.
+// An M4 cluster's L2, and its unit's two TLBs. The size of the L2, of a line and of a page are
+// published. The ways, the TLBs' sizes and replacing the least recently used are assumptions.
 #pragma once
 
-#include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
 
 enum { LINE = 128, WAYS = 16, SETS = (16 << 20) / LINE / WAYS };
-enum { PAGE = 16 << 10, TLB_SETS = 160 / WAYS };
+enum { PAGE = 16 << 10, NEAR_TLB_SETS = 160 / WAYS, FAR_TLB_SETS = 3072 / WAYS };
 
 typedef enum : uint8_t { NOBODY, CORE, UNIT } writer;
 
@@ -21,26 +19,30 @@ typedef struct {
 // The most recently used comes first.
 typedef struct {
     entry ways[WAYS];
-    atomic_flag is_locked;
 } cache_set;
 
 typedef struct {
-    cache_set lines[SETS], pages[TLB_SETS];
+    cache_set lines[SETS], near_pages[NEAR_TLB_SETS], far_pages[FAR_TLB_SETS];
 } cluster;
 
-// Moves a tag to the front, and returns how far back it was: WAYS if it was absent. In L2 that is
-// about how many megabytes were touched since its last use. The caller must unlock the set.
-static unsigned lock_and_use(cache_set *set, uint64_t tag) {
-    while (atomic_flag_test_and_set_explicit(&set->is_locked, memory_order_acquire)) continue;
+// Moves a tag to the front, and says whether it was absent.
+static bool misses(cache_set *set, uint64_t tag) {
     unsigned age = 0;
     while (age < WAYS && set->ways[age].tag != tag) age++;
-    if (age == 0) return 0;
+    if (age == 0) return false;
     const entry used = age < WAYS ? set->ways[age] : (entry){.tag = tag};
     memmove(set->ways + 1, set->ways, (age < WAYS ? age : WAYS - 1) * sizeof used);
     set->ways[0] = used;
-    return age;
+    return age == WAYS;
 }
 
-static void unlock(cache_set *set) {
-    atomic_flag_clear_explicit(&set->is_locked, memory_order_release);
+static uint64_t scrambled(uint64_t page) {
+    for (int round = 0; round < 2; round++) page = (page ^ page >> 29) * 0x9e3779b97f4a7c15u;
+    return page >> 32;
+}
+
+// The set follows from the physical address, and the system gives each page any frame it likes.
+static cache_set *set_of_line(cluster *c, uint64_t line) {
+    const uint64_t in_a_page = PAGE / LINE;
+    return &c->lines[(scrambled(line / in_a_page) * in_a_page + line % in_a_page) % SETS];
 }

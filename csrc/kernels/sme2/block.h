@@ -262,6 +262,7 @@ ENTRY void block(const kernel_block *block) {
                  .scales = block->alpha != 1 && !starts_at_c,
                  .starts_at_c = starts_at_c,
                  .adds_c = block->beta != 0 && !starts_at_c,
+                 .only_adds = __builtin_fabs(block->alpha) == 1 && block->beta == 1 && !starts_at_c,
                  .spreads = block->any_order,
                  .c_is_far = rate || block->pace->c_is_far},
         .steps = steps,

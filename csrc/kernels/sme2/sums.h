@@ -85,6 +85,7 @@ typedef struct {
     bool scales;      // by alpha
     bool starts_at_c; // the sums begin as C
     bool adds_c;      // times beta, after the products
+    bool only_adds;   // or subtracts: beta is 1, and alpha is 1 or -1
     bool spreads;     // a shape with tiles to spare uses them
     bool c_is_far;
 } summing;
@@ -105,6 +106,26 @@ OUTLINED void gather_spread_sums(int tiles) STREAMING {
         const int tile = group % WORD_BYTES;
         if (tile >= tiles && tile < TILES)
             multiply_add_group(group - tile + tile % tiles, read_group(group), splat(ONE_BITS));
+    }
+}
+
+// C + alpha sums for the main shape, where alpha is 1 or -1, so that one rounding gives what two
+// would. Four groups hold four whole rows, which C replaces while the sums wait in registers.
+OUTLINED void add_to_c(const summing *s, int64_t i, int64_t j) STREAMING {
+    const mosaic p = {s->block, s->c, i, j, {1, TILES}};
+    const int64_t apart = LANES / 4, rows = mosaic_rows(p), stride = s->block->c_stride;
+    const int64_t bytes = (s->block->n - j) * C_ELEMENT_BYTES;
+    const char *c = slice_address(p, 0, 0);
+    const vector alpha = splat(s->alpha);
+    for (int64_t first = 0; first < MIN(apart, rows); first++) {
+        const int64_t group = first * WORD_BYTES;
+        const quad s0 = read_group(group), s1 = read_group(group + 1);
+        const quad s2 = read_group(group + 2), s3 = read_group(group + 3);
+        for (int64_t row = first; row < rows; row += apart)
+            load_row(0, TILES, row, c + row * stride, bytes);
+#pragma unroll
+        for (int tile = 0; tile < 4; tile++)
+            multiply_add_group(group + tile, pick(tile, s0, s1, s2, s3), alpha);
     }
 }
 
@@ -187,7 +208,10 @@ INLINE void begin_mosaic(const summing *s, const mosaic p) STREAMING {
 INLINE void end_mosaic(const summing *s, const mosaic p) STREAMING {
 #if SUM_IS_FLOAT
     if (is_spread(s, p.shape)) gather_spread_sums(p.shape.wide);
-    if (s->scales || s->adds_c) apply_factors(s, p.i, p.j, p.shape);
+    if (BLAS_TYPE && s->only_adds && p.shape.wide == 4 && LANES >= 4 && inside_region(p))
+        add_to_c(s, p.i, p.j);
+    else if (s->scales || s->adds_c)
+        apply_factors(s, p.i, p.j, p.shape);
 #endif
     if (B_CAN_STAY && s->block->bias) add_bias(s->block, p.j, p.shape);
     store_mosaic(s, p.i, p.j, p.shape);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "../arrays.h"
 #include "pysme_private.h"
@@ -14,9 +15,14 @@ struct Platform {
     bool numpy_is_on_accelerate, scipy_is_on_accelerate;
     // For each BLAS type, whether pysme has a matrix unit for it.
     bool has_unit[4];
-    int cpus;
 };
 inline Platform platform;
+
+// The kinds of call for which `pysme tune` measures a crossover.
+enum Kind { PRODUCT, BY_VECTOR, FACTORING, QR, KINDS };
+// By kind, for real and for complex numbers: the multiply-adds, counted as m n k, from which pysme
+// has been seen to beat NumPy's library here. 0 if that has not been measured.
+inline double crossovers[KINDS][2];
 
 inline bool is_blas(uint8_t type) { return type <= PYSME_C128; }
 
@@ -27,22 +33,26 @@ inline bool is_blas(uint8_t type) { return type <= PYSME_C128; }
 constexpr double ACCELERATE_PRODUCT_SIDE = 128, ACCELERATE_FACTOR_SIDE = 512,
                  ACCELERATE_ITEM_SIDE = 64;
 
-inline bool beats_accelerate(uint8_t type, int64_t items, int64_t m, int64_t n, int64_t k,
-                             double least_side) {
-    const auto is_at_least = [&](double side) { return double(m) * n * k >= side * side * side; };
-    if (!is_blas(type) || (items > 1 && !is_at_least(ACCELERATE_ITEM_SIDE + 1))) return true;
-    if (!platform.has_unit[type] || !is_at_least(least_side)) return false;
-    if (pysme_get_num_threads() >= platform.cpus) return true;
-    // The cores may have been chosen for their number, which this call cannot use.
-    const int64_t bytes = (type == PYSME_F32 || type == PYSME_C64 ? 4 : 8) << is_complex(type);
-    const auto rows_of = [&](int64_t columns) {
-        return view(&platform, columns * bytes, bytes, type);
-    };
-    const pysme_product like = {m,          n,      k,      1,       rows_of(k), rows_of(n),
-                                rows_of(n), {1, 0}, {0, 0}, nullptr, false};
-    pysme_plan plan;
-    return pysme_explain(&like, nullptr, &plan) == PYSME_OK && !strcmp(plan.backend, "sme2");
+struct Work {
+    Kind kind;
+    uint8_t type;
+    int64_t items;
+    double item_macs;
+};
+
+// Whether the original's library decides the matter: by a measurement, or by being Accelerate.
+inline std::optional<bool> verdict_on_size(const Work w, bool is_on_accelerate) {
+    const auto is_at_least = [&](double side) { return w.item_macs >= side * side * side; };
+    if (!is_blas(w.type) || (w.items > 1 && !is_at_least(ACCELERATE_ITEM_SIDE + 1))) return {};
+    const double measured = crossovers[w.kind][is_complex(w.type)];
+    if (measured > 0 && is_on_accelerate == platform.numpy_is_on_accelerate)
+        return w.item_macs >= measured;
+    const double side = w.kind < FACTORING ? ACCELERATE_PRODUCT_SIDE : ACCELERATE_FACTOR_SIDE;
+    if (is_on_accelerate && !(platform.has_unit[w.type] && is_at_least(side))) return false;
+    return {};
 }
+
+inline Kind product_kind(int64_t m, int64_t n) { return std::min(m, n) > 1 ? PRODUCT : BY_VECTOR; }
 
 // NumPy ends a sum of bools at the first true term, which beats packing a thin product's operands.
 constexpr int64_t LEAST_BOOL_SIDE = 32;
@@ -60,25 +70,26 @@ inline bool takes_product(const pysme_product &p) {
     const uint8_t type = p.a.type;
     if (type == PYSME_BOOL) return std::min(p.m, p.n) >= LEAST_BOOL_SIDE;
     if (pysme_get_reproducible()) return true;
-    if (platform.numpy_is_on_accelerate &&
-        !beats_accelerate(type, p.batch, p.m, p.n, p.k, ACCELERATE_PRODUCT_SIDE))
-        return false;
     const int64_t bytes = type == PYSME_F32 ? 4 : type == PYSME_F64 ? 8 : 0;
     // Nothing is gained on dot products whose elements must be fetched one by one.
     const bool are_scattered =
         bytes && p.m * p.n == 1 && (p.a.column_stride != bytes || p.b.row_stride != bytes);
     if (are_scattered && p.k > 32) return false;
+    const Work work = {product_kind(p.m, p.n), type, p.batch, double(p.m) * p.n * p.k};
+    const auto verdict = verdict_on_size(work, platform.numpy_is_on_accelerate);
+    // The sides of a product with a vector matter as much as its size.
+    if (verdict && (!*verdict || work.kind == PRODUCT)) return *verdict;
     const bool needs_no_plan = bytes && p.a.column_stride == bytes && p.b.column_stride == bytes &&
                                std::max({p.m, p.n, p.k}) <= 32;
     if (needs_no_plan && p.batch == 1) return true;
-    const double macs = double(p.batch) * double(p.m) * double(p.n) * double(p.k);
+    const double macs = p.batch * work.item_macs;
     if (p.batch == 1 && is_complex(type) && std::min(p.m, p.n) > 1)
         return macs >= LEAST_COMPLEX_MACS;
     if (p.batch > 1 || std::min(p.m, p.n) > 1 || !is_blas(type)) return macs >= LEAST_MACS;
     const int64_t depth_stride = p.n == 1 ? p.a.column_stride : p.b.row_stride;
     const int64_t least_outputs =
         depth_stride == bytes || !bytes ? LEAST_DOT_PRODUCTS : LEAST_SIDE_BY_VECTOR;
-    return macs >= LEAST_VECTOR_MACS && p.m * p.n >= least_outputs &&
+    return (verdict || macs >= LEAST_VECTOR_MACS) && p.m * p.n >= least_outputs &&
            p.k >= (bytes ? LEAST_SIDE_BY_VECTOR : LEAST_DOT_PRODUCTS);
 }
 
@@ -95,12 +106,13 @@ constexpr int64_t LEAST_GUARDED_SIDE = 16;
 inline bool takes_system(const _pysme_system &s, int64_t items) {
     if (pysme_get_reproducible()) return true;
     const int64_t depth = s.record_count + s.sides;
-    if (platform.numpy_is_on_accelerate &&
-        !beats_accelerate(s.a.type, items, s.rows, s.columns, s.record_count,
-                          ACCELERATE_FACTOR_SIDE))
-        return false;
-    if (s.goal == PYSME_GOAL_QR)
-        return s.rows * s.columns >= LEAST_QR_ELEMENTS && s.record_count >= LEAST_GUARDED_SIDE;
+    const bool is_qr = s.goal == PYSME_GOAL_QR;
+    if (is_qr && s.record_count < LEAST_GUARDED_SIDE) return false;
+    const double macs = double(s.rows) * s.columns * s.record_count;
+    const Work work = {is_qr ? QR : FACTORING, s.a.type, items, macs};
+    if (const auto verdict = verdict_on_size(work, platform.numpy_is_on_accelerate))
+        return *verdict;
+    if (is_qr) return s.rows * s.columns >= LEAST_QR_ELEMENTS;
     return (items >= LEAST_SYSTEMS && items * s.rows >= LEAST_SYSTEM_ROWS) ||
            double(s.rows) * s.columns * depth >= LEAST_ROUTINE_MACS;
 }
@@ -109,26 +121,25 @@ inline bool takes_routine(uint8_t type, int64_t m, int64_t n, int64_t k, bool is
                           bool factors) {
     if (pysme_get_reproducible()) return true;
     if (is_guarded && std::min(m, n) < LEAST_GUARDED_SIDE) return false;
-    if (double(m) * n * k <
-        (is_complex(type) && !factors ? LEAST_COMPLEX_MACS : LEAST_ROUTINE_MACS))
-        return false;
-    const double side = factors ? ACCELERATE_FACTOR_SIDE : ACCELERATE_PRODUCT_SIDE;
-    return !platform.scipy_is_on_accelerate || beats_accelerate(type, 1, m, n, k, side);
+    const Work work = {factors ? FACTORING : product_kind(m, n), type, 1, double(m) * n * k};
+    // A routine costs more to reach than NumPy's calls, which are what has been measured.
+    if (work.item_macs < LEAST_ROUTINE_MACS) return false;
+    return verdict_on_size(work, platform.scipy_is_on_accelerate)
+        .value_or(!is_complex(type) || factors || work.item_macs >= LEAST_COMPLEX_MACS);
 }
 
 // For the doors that are in Python.
 inline bool beats_numpys_blas(uint8_t type, int64_t m, int64_t n, int64_t k, bool factors) {
-    return pysme_get_reproducible() || !platform.numpy_is_on_accelerate ||
-           beats_accelerate(type, 1, m, n, k,
-                            factors ? ACCELERATE_FACTOR_SIDE : ACCELERATE_PRODUCT_SIDE);
+    const Work work = {factors ? QR : product_kind(m, n), type, 1, double(m) * n * k};
+    return pysme_get_reproducible() ||
+           verdict_on_size(work, platform.numpy_is_on_accelerate).value_or(true);
 }
 
 inline void set_platform(bool numpy_is_on_accelerate, bool scipy_is_on_accelerate,
-                         bool has_single_unit, bool has_double_unit, int cpus) {
+                         bool has_single_unit, bool has_double_unit) {
     platform = {numpy_is_on_accelerate,
                 scipy_is_on_accelerate,
-                {has_single_unit, has_double_unit, has_single_unit, has_double_unit},
-                cpus};
+                {has_single_unit, has_double_unit, has_single_unit, has_double_unit}};
 }
 
 } // namespace patch

@@ -19,8 +19,6 @@ pub const Tuning = struct {
     shuffle_slots: i64 = 2,
     /// For copying or writing a vector within L1.
     move_slots: i64 = 3,
-    /// For bringing a vector of A, B or C into L1, where arithmetic does not hide that.
-    fetch_slots: i64 = 6,
     /// For beginning and ending a tile, or a pass over a row.
     tile_slots: i64 = 30,
     /// For each item of a stack whose sums must be copied into place.
@@ -46,6 +44,8 @@ pub var tuning: Tuning = undefined;
 
 /// A gemv by rows keeps its sums in registers if they fit in this many vectors: HELD_VECTORS in gemv.h.
 const held_vectors = 8;
+/// For counting a step, moving on and branching.
+const loop_instructions = 3;
 /// A product of no more depth than this only waits for its writes.
 pub const row_by_row_depth = 2;
 
@@ -59,14 +59,18 @@ pub fn moving(e: *const Engine, elements: f64) f64 {
 }
 
 fn fetching(d: *const contract.Multiplier, elements: f64) f64 {
-    return elements / real(d.lanes) * real(tuning.fetch_slots);
+    return elements / real(d.lanes) * real(profile.tuning.fetch_slots);
 }
 
 /// The time that a sink takes over the sums of one item, beyond storing them.
 pub fn finishing(e: *const Engine, s: *const Shape) f64 {
-    if (s.c.type == e.multiply.sum_type and s.allowance.only_stores) return 0;
-    const vectors = real(s.m) * count(real(s.n), real(e.multiply.lanes));
-    return vectors * real(tuning.move_slots + tuning.fetch_slots) * slotNs();
+    // A reproducible sum cannot grow in C if it has several runs, or factors and several blocks.
+    const is_deep = s.order == .runs and s.k > 2 * Shape.tuning.few_rows;
+    const is_apart = s.hasRuns() or (is_deep and !s.hasNoFactors());
+    if (s.c.type == e.multiply.sum_type and s.allowance.only_stores and !is_apart) return 0;
+    const passes = if (s.hasRuns()) 1 + @divCeil(s.k, Shape.run_depth) else 1;
+    const vectors = real(passes) * real(s.m) * count(real(s.n), real(e.multiply.lanes));
+    return vectors * (real(tuning.move_slots + profile.tuning.fetch_slots) + chores(2 * loop_instructions)) * slotNs();
 }
 
 pub fn ns(e: *const Engine, s: *const Shape, entry: Entry) f64 {
@@ -169,7 +173,9 @@ const Way = struct {
         const turns = if (spreads) @max(whole(real(w.d.nr), w.lanes * vectors), 1) else 1;
         // A step is bound by its multiply-adds, by its loads, or by the wait for the previous step.
         const waiting = high * wide * real(profile.tuning.latency_slots) / turns;
-        const step = @max(w.m * vectors, w.m * wide + vectors * high, waiting);
+        const loads = w.m * wide + vectors * high;
+        const work = @max(w.m * vectors, loads) + chores(2 * vectors * high + if (w.keepsA()) w.m * wide else 0);
+        const step = @max(work, waiting);
         const share: f64 = if (w.s.region() == .full) 1 else @min(0.5 + w.lanes / w.n, 1);
 
         const a_stays = (w.a.isRowMajor() or w.k == 1) and w.d.a_in_place;
@@ -179,7 +185,25 @@ const Way = struct {
         const b = if (is_b_transposed) w.transposing(w.k, w.n) else if (b_stays) 0 else vectors * steps * move;
         const ragged = if (vectors * w.lanes > w.n) real(tuning.ragged_slots) else 0;
         const c = w.m * (vectors * move + ragged) + high * wide * real(tuning.tile_slots);
-        return share * (steps * step + c) + a + b + w.placing();
+        return share * (steps * step + c) + a + b + chores(w.packing()) + w.placing();
+    }
+
+    fn keepsA(w: *const Way) bool {
+        const suits_strides = w.a.isRowMajor() or (w.d.b_in_place and w.n <= real(Shape.tuning.thin_side));
+        return w.d.a_in_place and suits_strides and w.n <= real(profile.tuning.a_in_place_tiles * w.d.nr);
+    }
+
+    /// The instructions of packing that `ofTiles` leaves out, as counted in NEON's kernels.
+    fn packing(w: *const Way) f64 {
+        const is_byte, const steps = .{ w.d.b_type.isByte(), w.d.steps(w.s.k) };
+        const high, const wide = .{ count(w.m, real(w.d.mr)), count(w.n, real(w.d.nr)) };
+        const a_step: f64 = if (w.keepsA()) 0 else if (!is_byte) 35 else if (w.a.isRowMajor()) 50 else 120;
+        const keeps_b = w.d.b_in_place and w.b.isRowMajor() and w.m <= real(Shape.tuning.thin_side);
+        const is_ragged = count(w.n, w.lanes) * w.lanes > w.n;
+        if (keeps_b) return steps * high * (a_step + @as(f64, if (is_ragged) 8 else 0));
+        const b_step: f64 = if (is_byte and w.b.isRowMajor()) 180 else 8 + 8 * w.unpacking();
+        const each_item = 600;
+        return steps * (high * a_step + if (w.s.b_form == .plain) wide * b_step else 0) + each_item;
     }
 
     /// Whether the items of a stack have a B of every other element, which two loads and a shuffle read.
@@ -202,10 +226,11 @@ const Way = struct {
         if (w.m > 1) return w.m * (vectors * w.k + tile);
         if (w.b.isColumnMajor() and w.k > 1) return w.k * (vectors * (real(tuning.shuffle_slots) + move) + tile);
         const is_held = w.b.isRowMajor() and w.n >= w.lanes and vectors <= held_vectors and w.a.type.isBlas();
-        if (is_held) return w.k * @max(vectors + 1, latency) + vectors * move + tile;
+        const row = vectors + chores(vectors * (1 + w.unpacking()));
+        if (is_held) return w.k * @max(row + 1, latency) + vectors * move + tile;
         // Otherwise the sums are passed over for every few rows of B.
         const gathering = if (w.b.isRowMajor()) 0 else @min(w.n, w.lanes) * latency;
-        return w.k * (@max(vectors, latency) + gathering) +
+        return w.k * (@max(row, latency) + gathering) +
             count(w.k, cutting.gemv_lines / 2) * (vectors * move + tile);
     }
 
@@ -214,11 +239,18 @@ const Way = struct {
         const high, const wide = .{ count(w.m, real(w.d.dot_rows)), count(w.n, columns) };
         const sums = w.m * columns * @as(f64, if (w.a.type.isComplex()) 2 else 1);
         const loading = (w.m + high * columns) * real(tuning.dots_load_percent) / 100;
-        const step = @max(sums, loading, high * real(profile.tuning.latency_slots) * columns / 4);
+        const beside = @min(sums, loading) + high * (loop_instructions + columns * w.unpacking());
+        const work = @max(sums, loading) + chores(beside);
+        const step = @max(work, high * real(profile.tuning.latency_slots) * columns / 4);
         const adding_up = sums * 2 * real(tuning.shuffle_slots) + high * real(tuning.tile_slots);
         const a = if (w.a.isRowMajor()) 0 else w.transposing(w.m, w.k);
         const blocks = if (w.m > 1) count(w.k, real(cutting.dotsDepth(@intFromFloat(w.m), w.a.type.bytes()))) else 1;
         return wide * (count(w.k, w.lanes) * step + blocks * adding_up) + a + w.placing();
+    }
+
+    /// The instructions that make a loaded vector of B ready to be multiplied.
+    fn unpacking(w: *const Way) f64 {
+        return if (w.d.b_type.isByte()) 3 else if (w.d.b_type.isHalf() or w.d.b_type.isComplex()) 1.5 else 0;
     }
 
     /// How many short rows of A fit in a window of two vectors, as items of a stack. 0 if that cannot be done.
@@ -254,6 +286,10 @@ const Way = struct {
         return squares * (size * rounds * real(tuning.shuffle_slots) + (size + w.lanes) * real(tuning.move_slots) / 2);
     }
 };
+
+fn chores(instructions: f64) f64 {
+    return instructions * real(profile.tuning.chore_percent) / 100;
+}
 
 /// Rounds down through an integer, since the oldest x86-64 has no instruction that rounds.
 fn whole(size: f64, each: f64) f64 {

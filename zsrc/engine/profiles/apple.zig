@@ -10,7 +10,10 @@ pub fn of(hardware: profile.Hardware) profile.Tuning {
     return .{
         .slot_ps = 61,
         .latency_slots = 12,
-        .gather_slots = 16,
+        // The chores include it.
+        .gather_slots = 0,
+        .fetch_slots = 1,
+        .chore_percent = 100,
         .a_in_place_tiles = 4,
         .small_b_rows = 32,
         .in_place_b_rows = 24,

@@ -15,7 +15,7 @@ pub fn rank2K(given: Worker, p: *const Problem) Worker.Error!void {
     second.beta = matrix.one;
 
     var jobs: [2]Job = undefined;
-    for (&jobs, &products) |*job, *product| job.prepare(given, product);
+    for (&jobs, &products) |*job, *product| job.prepare(given, product, null);
     const worker = try given.reserve(@max(jobs[0].scratchBytes(), jobs[1].scratchBytes()));
     for (&jobs) |*job| try job.run(worker);
 }

@@ -38,37 +38,54 @@ fn substitutionBytes(e: *const Engine, order: i64, sides: i64) i64 {
 pub fn run(given: Worker, usual: *const Engine, s: *const Shape, solve: bool) Worker.Error!void {
     if (s.m == 0 or s.n == 0) return;
     const substitutes = solve and s.order == .free and s.n <= tuning.substitution_sides;
-    const e = if (substitutes) usual else choice.best(usual, s);
+    var leaves = s.*;
+    const leaf_engine = if (substitutes) usual else chooseForLeaves(given, usual, &leaves);
     var r: Recursion = .{
         .worker = given,
-        .engine = e,
+        .engine = usual,
         .shape = s,
+        .leaves = &leaves,
+        .leaf_engine = leaf_engine,
         .solve = solve,
         .substitutes = substitutes,
-        .leaf_order = if (substitutes) substitutionOrder() else Leaf.largestOrder(e, s.order),
+        .leaf_order = if (substitutes) substitutionOrder() else Leaf.largestOrder(leaf_engine, leaves.order),
     };
     if (s.m <= r.leaf_order and matrix.equals(s.alpha, 1)) return r.apply(.{ .end = s.m });
     const has_product = !matrix.equals(s.alpha, 0);
-    if (has_product) r.worker = try given.reserve(given.ceiling() * mostScratchBytes(e, s.m, s.n));
+    if (has_product) r.worker = try given.reserve(given.ceiling() * mostScratchBytes(usual, s.m, s.n));
     if (!matrix.equals(s.alpha, 1)) {
-        var scaling: Problem = .{ .shape = s.*, .engine = e };
+        var scaling: Problem = .{ .shape = s.*, .engine = usual };
         scaling.shape.alpha, scaling.shape.beta = .{ matrix.zero, s.alpha };
         try Job.multiply(r.worker, &scaling);
     }
     if (has_product) try r.apply(.{ .end = s.m });
 }
 
+/// By the time of a product like a leaf. The order of the leaves' sums may change.
+inline fn chooseForLeaves(worker: Worker, e: *const Engine, leaves: *Shape) *const Engine {
+    if (e.kind == .cores) return e;
+    var like = leaves.*;
+    like.m = @min(like.m, Leaf.largestOrder(e, like.order));
+    like.k = like.m;
+    defer leaves.order = like.order;
+    return choice.best(worker, e, &like, .leaf).engine;
+}
+
 const Recursion = struct {
     worker: Worker,
     engine: *const Engine,
     shape: *const Shape,
+    /// The same, but with the order in which the leaves sum.
+    leaves: *const Shape,
+    leaf_engine: *const Engine,
     solve: bool,
     substitutes: bool,
     leaf_order: i64,
 
     fn apply(r: *const Recursion, rows: Range) Worker.Error!void {
         if (rows.len() <= r.leaf_order) {
-            return if (r.substitutes) r.substitute(rows) else Leaf.apply(r.worker, r.engine, r.shape, rows, r.solve);
+            if (r.substitutes) return r.substitute(rows);
+            return Leaf.apply(r.worker, r.leaf_engine, r.leaves, rows, r.solve);
         }
         const middle = rows.start + matrix.roundUp(@divFloor(rows.len(), 2), @divFloor(r.leaf_order, 4));
         const top: Range = .{ .start = rows.start, .end = middle };

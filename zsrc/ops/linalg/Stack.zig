@@ -7,6 +7,7 @@ const cutting = @import("../../engine/cores/cut.zig");
 const matrix = @import("../../matrix.zig");
 const Worker = @import("../../runtime/Worker.zig");
 const countItems = @import("../../runtime/axes.zig").items;
+const FloatState = @import("../../runtime/cpu.zig").FloatState;
 const scratch = @import("../../runtime/scratch.zig");
 const Shares = @import("../sharing/Shares.zig");
 const System = @import("System.zig");
@@ -65,6 +66,8 @@ pub fn run(stack: *Stack, given: Worker) Worker.Error!types.Failure {
     if (count == 0 or first.rows == 0 or (first.sides == 0 and (first.columns == 0 or first.is_factored))) return .{};
     takeAsLower(first);
     const is_small, const own = .{ small.suits(first), stack.workspace() };
+    // A product may turn this on at any point, which would make an item's NaNs depend on the items before it.
+    if (stack.engine.kind == .units and !is_small) FloatState.useDefaultNan();
     const shares_each = stack.itemNs() >= matrix.real(tuning.shared_item_ns) and
         count < tuning.items_each * given.ceiling();
     const grain: i64 = if (shares_each) count else if (is_small) small.at_once else 1;

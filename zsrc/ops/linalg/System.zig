@@ -3,7 +3,6 @@ const System = @This();
 const std = @import("std");
 const types = @import("types.zig");
 const Method = @import("../../contract/factor.zig").Method;
-const magnitudes = @import("../../magnitudes.zig");
 const matrix = @import("../../matrix.zig");
 const Layout = @import("../../runtime/scratch.zig").Layout;
 const Qr = @import("Qr.zig");
@@ -98,16 +97,15 @@ pub fn run(system: *System, given: *const types.System) Tools.Error!Outcome {
         .cholesky => cholesky.solve(t, order, given.sides, factors, given.x),
         else => t.solve(order, given.sides, factors, given.x),
     };
-    outcome.is_suspect = outcome.is_suspect or hasSuspectResult(given);
+    outcome.is_suspect = outcome.is_suspect or try hasSuspectResult(t, given);
     if (given.goal == .invert and !(outcome.is_suspect and given.stops_if_suspect)) {
         try lu.permuteColumns(t, factors, pivots, given.x, @as([*]i32, @ptrFromInt(system.scratch + w.more))[0..count]);
     }
     return outcome;
 }
 
-fn hasSuspectResult(given: *const types.System) bool {
-    const x: magnitudes.Block = .{ .m = given.x, .rows = given.rows, .columns = given.sides };
-    return given.scrutiny == .wary and !x.isFinite();
+fn hasSuspectResult(t: *const Tools, given: *const types.System) Tools.Error!bool {
+    return given.scrutiny == .wary and try t.ceiling(.all, given.rows, given.sides, given.x) == null;
 }
 
 fn factor(system: *const System, given: *const types.System, to: Matrix, pivots: []i32) Tools.Error!Outcome {
@@ -123,7 +121,8 @@ fn factor(system: *const System, given: *const types.System, to: Matrix, pivots:
     if (failure != 0) return .{ .failure = failure };
     if (method == .cholesky and given.scrutiny != .wary) failure = scrutiny.firstNan(to, given.rows);
     if (method == .lu and is_scrutinised and given.sides > 0) failure = scrutiny.firstCancelled(to, given.rows);
-    return .{ .failure = failure, .is_suspect = is_scrutinised and scrutiny.isSuspect(given, method, to, ceiling) };
+    const is_suspect = is_scrutinised and try scrutiny.isSuspect(t, given, method, to, ceiling);
+    return .{ .failure = failure, .is_suspect = is_suspect };
 }
 
 fn runQr(system: *const System, given: *const types.System, factors: Matrix, taus: Matrix) Tools.Error!Outcome {
@@ -132,7 +131,8 @@ fn runQr(system: *const System, given: *const types.System, factors: Matrix, tau
     if (given.is_factored) try t.copy(.all, given.rows, given.columns, given.a, factors);
     if (!given.is_factored) try qr.factor(given.rows, given.columns, given.record_count, given.a, factors, taus);
     // The columns of Q that belong to a small diagonal of R are made of rounding errors.
-    const is_weak = given.scrutiny == .wary and !given.is_factored and scrutiny.isSuspect(given, .qr, factors, 0);
+    const is_weak = given.scrutiny == .wary and !given.is_factored and
+        try scrutiny.isSuspect(t, given, .qr, factors, 0);
     const all: Qr.Reflections = .{ .v = factors, .rows = given.rows, .count = given.record_count, .taus = taus };
     if (given.sides > 0) {
         try qr.multiply(all, if (given.b.data == 0) null else given.b, given.b_rows, given.x, given.sides);
@@ -145,5 +145,5 @@ fn runQr(system: *const System, given: *const types.System, factors: Matrix, tau
             factors.transposed(),
         );
     }
-    return .{ .is_suspect = is_weak or hasSuspectResult(given) };
+    return .{ .is_suspect = is_weak or try hasSuspectResult(t, given) };
 }

@@ -6,9 +6,11 @@ const Cut = @import("../../engine/Cut.zig");
 const Engine = @import("../../engine/Engine.zig");
 const Shape = @import("../../engine/Shape.zig");
 const staging = @import("../../engine/staging.zig");
+const magnitudes = @import("../../magnitudes.zig");
 const matrix = @import("../../matrix.zig");
 const Problem = @import("../../product/Problem.zig");
 const Worker = @import("../../runtime/Worker.zig");
+const scratch = @import("../../runtime/scratch.zig");
 const triangular = @import("../level3/triangular.zig");
 const Job = @import("../matmul/Job.zig");
 const Shares = @import("../sharing/Shares.zig");
@@ -25,6 +27,8 @@ pub const Tuning = struct {
     /// A unit's products pay from a smaller size than a core's.
     unit_lu_panel_columns: i64 = 16,
     unit_cholesky_panel_order: i64 = 64,
+    /// A large matrix is factored in strips of a few times this many columns, which is the depth of their updates.
+    strip_step_columns: i64 = 64,
 };
 pub var tuning: Tuning = .{};
 
@@ -35,6 +39,8 @@ order: Shape.Order,
 sizes: Sizes,
 /// Room for `sizes.panelBytes`.
 panel_work: usize = 0,
+/// What one thread is to do during a product.
+errand: ?*const Job.Errand = null,
 
 /// For one thread, if every matrix or its transpose fits in `rows` x `columns`.
 pub fn mostScratchBytes(e: *const Engine, rows: i64, columns: i64) i64 {
@@ -65,6 +71,20 @@ pub const Sizes = struct {
         return (widest + 1) * contract.workStride(element, if (method == .cholesky) widest else rows);
     }
 };
+
+/// The width of the strips in which a matrix is factored with look-ahead. Null if it is halved instead, as a small
+/// one is, and as every one is in reproducible mode, whose bits the halving defines.
+pub fn stripColumns(t: *const Tools, method: contract.Method, order: i64) ?i64 {
+    // Each strip must be a small part of the work that it is to hide behind. Of Cholesky's, only a square has to hide.
+    const least_strips: i64, const widest: i64 = if (method == .lu) .{ 6, 4 } else .{ 4, 6 };
+    const step = stripStep();
+    if (t.order == .runs or order < 12 * step) return null;
+    return @min(matrix.roundDown(@divFloor(order, least_strips), step), widest * step);
+}
+
+pub fn stripStep() i64 {
+    return @max(tuning.strip_step_columns, 1);
+}
 
 /// Cuts on multiples of this leave whole tiles on a core, and on a unit at 512 bits.
 pub const widest_tile = 64;
@@ -98,17 +118,44 @@ pub noinline fn multiply(
     b: Matrix,
     c: Matrix,
 ) Error!void {
-    var p: Problem = .{ .engine = t.engine, .shape = .{
-        .m = m,
-        .n = n,
-        .k = k,
-        .a = a,
-        .b = b,
-        .c = c,
-        .order = t.order,
-    } };
+    var p: Problem = .{ .engine = t.engine, .shape = .{ .m = m, .n = n, .k = k, .a = a, .b = b, .c = c } };
+    p.shape.order = t.order;
     if (how == .subtract) p.shape.alpha, p.shape.beta = .{ .{ -1, 0 }, matrix.one };
-    try Job.multiply(t.worker, &p);
+    try Job.multiplyBeside(t.worker, &p, t.errand);
+}
+
+/// C = C - A B, while one thread calls `ahead.run(tools)`. That has the same effect before or after the product.
+pub inline fn subtractBeside(
+    t: *const Tools,
+    ahead: anytype,
+    sizes: [3]i64,
+    a: Matrix,
+    b: Matrix,
+    c: Matrix,
+) Error!void {
+    const Context = struct {
+        tools: *const Tools,
+        ahead: @TypeOf(ahead),
+
+        fn run(erased: *anyopaque, worker: Worker) Error!void {
+            const context: *@This() = @ptrCast(@alignCast(erased));
+            var own = context.tools.*;
+            own.worker = worker;
+            try context.ahead.run(&own);
+        }
+    };
+    // Many threads would be done with the product before one was with the other work, so they then share both.
+    const others = @min(t.worker.ceiling(), t.engine.traits.count) - 1;
+    if (ahead.sharableMacs() *| others > sizes[0] *| sizes[1] *| sizes[2] >> @intFromBool(c.structure != .general)) {
+        try ahead.run(t);
+        return t.multiply(.subtract, sizes[0], sizes[1], sizes[2], a, b, c);
+    }
+    var context: Context = .{ .tools = t, .ahead = ahead };
+    // A thread's part of the scratch memory is enough for any product of the system.
+    const bytes = matrix.roundDown(@divFloor(t.worker.free_bytes, t.worker.ceiling()), scratch.alignment);
+    var busy = t.*;
+    busy.errand = &.{ .context = &context, .function = Context.run, .scratch_bytes = bytes };
+    try busy.multiply(.subtract, sizes[0], sizes[1], sizes[2], a, b, c);
 }
 
 /// X = inverse(A) X, for a triangular A.
@@ -230,6 +277,41 @@ pub noinline fn copy(
     };
     mover.from.conjugate = false;
     try t.inStrips(rows, columns, strip * if (columns < strip) @as(i64, strip) else 1, mover);
+}
+
+/// As `magnitudes.Block.ceiling`. With `.upper`, some of what lies below the diagonal is read too.
+pub noinline fn ceiling(t: *const Tools, part: enum { all, upper }, rows: i64, columns: i64, m: Matrix) Error!?f64 {
+    const Reader = struct {
+        m: Matrix,
+        length: i64,
+        is_upper: bool,
+        by_columns: bool,
+        /// Positive numbers are in the same order as their bits.
+        largest: *std.atomic.Value(u64),
+
+        fn move(r: @This(), some: Range) void {
+            var along: Range = .{ .end = r.length };
+            if (r.is_upper) {
+                if (r.by_columns) along.end = @min(some.end, r.length) else along.start = some.start;
+            }
+            if (along.len() <= 0) return;
+            const corner = r.m.at(some.start, along.start);
+            const block: magnitudes.Block = .{ .m = corner, .rows = some.len(), .columns = along.len() };
+            _ = r.largest.fetchMax(@bitCast(block.ceiling() orelse std.math.inf(f64)), .monotonic);
+        }
+    };
+    var largest: std.atomic.Value(u64) = .init(0);
+    const by_columns = !m.isRowMajor();
+    const lines, const length = if (by_columns) .{ columns, rows } else .{ rows, columns };
+    try t.inStrips(lines, length, strip, Reader{
+        .m = if (by_columns) m.transposed() else m,
+        .length = length,
+        .is_upper = part == .upper,
+        .by_columns = by_columns,
+        .largest = &largest,
+    });
+    const found: f64 = @bitCast(largest.raw);
+    return if (std.math.isInf(found)) null else found;
 }
 
 /// Zeros in all of a matrix or above its diagonal, or the identity there, diagonal included.

@@ -5,6 +5,7 @@ const types = @import("types.zig");
 const Method = @import("../../contract/factor.zig").Method;
 const magnitudes = @import("../../magnitudes.zig");
 const matrix = @import("../../matrix.zig");
+const Tools = @import("Tools.zig");
 const Matrix = matrix.Matrix;
 
 /// A pivot is suspect below this share of the largest term that was taken from it.
@@ -32,12 +33,21 @@ pub fn choleskyCeiling(a: Matrix, order: i64) f64 {
 }
 
 /// `ceiling` is `choleskyCeiling`, for that method.
-pub noinline fn isSuspect(given: *const types.System, method: Method, factors: Matrix, ceiling: f64) bool {
+pub noinline fn isSuspect(
+    t: *const Tools,
+    given: *const types.System,
+    method: Method,
+    factors: Matrix,
+    ceiling: f64,
+) Tools.Error!bool {
     const is_wary = given.scrutiny == .wary;
-    const all: magnitudes.Block = .{ .m = factors, .rows = given.rows, .columns = given.columns };
     // Cholesky's pivots are the squares of its diagonal.
     const least = if (method == .cholesky) @sqrt(leastPivot(given)) else leastPivot(given);
-    const bound = if (method == .cholesky) ceiling else 4 * (all.ceiling() orelse return is_wary);
+    // The multipliers are small, so only the wary need look at them.
+    const bound = if (method == .cholesky) ceiling else bound: {
+        const largest = try t.ceiling(if (is_wary) .all else .upper, given.rows, given.columns, factors);
+        break :bound 4 * (largest orelse return is_wary);
+    };
     // Another library's arithmetic may overflow where pysme's do not.
     if (is_wary and bound > @as(f64, if (given.a.type.scalarBytes() == 4) 0x1p120 else 0x1p1016)) return true;
     var j: i64 = 0;

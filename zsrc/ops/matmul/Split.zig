@@ -16,12 +16,6 @@ const Matrix = matrix.Matrix;
 const Range = matrix.Range;
 
 pub const Tuning = struct {
-    /// The least depth of a piece that repays adding its sums to the others'.
-    piece_depth: i64 = 512,
-    /// With a longer side than this, the result has enough tiles to share out.
-    split_side: i64 = 256,
-    /// k is cut only if it is this many times as long as either side of the result.
-    split_depth_ratio: i64 = 8,
     /// The sums of all the pieces stay in the caches.
     pieces_bytes: i64 = 2 << 20,
 };
@@ -39,15 +33,7 @@ piece_depth: i64,
 /// Null if the problem is better left whole. Otherwise the plan becomes that of its pieces.
 pub fn make(plan: *Plan, p: *const Problem, usual: contract.Entry) ?Split {
     const s, const e = .{ &p.shape, p.engine };
-    if (if (s.order == .runs) !s.hasRuns() else s.k < 2 * tuning.piece_depth) return null;
-    // A sink that can end a sum early seldom needs all of its k.
-    if (usual == .tiny or !s.hasGeneralOperands() or s.allowance.check_depth != 0) return null;
-    // A stack has its items to share out. It is cut only where one sum would grow too long.
-    if (s.isStack() and s.k <= Shape.tuning.chain_depth) return null;
-    // A gemv by rows is better cut into whole rows than into strips, however wide it is.
-    const longest_side = @min(tuning.split_side, @divFloor(s.k, tuning.split_depth_ratio));
-    if (usual != .gemv_by_rows and @max(s.m, s.n) > longest_side) return null;
-
+    if (s.mostPieces(usual) == 1) return null;
     const entry = if (usual == .block and suitsRunsInLanes(e, s)) .gemv_by_dots else usual;
     const fitting = @divFloor(tuning.pieces_bytes, sums(e, s, 0).batch_stride);
     const split = (if (s.order == .runs) inRuns(s.k, fitting) else evenly(e, s, entry, fitting)) orelse return null;
@@ -74,9 +60,9 @@ fn evenly(e: *const Engine, s: *const Shape, entry: contract.Entry, fitting: i64
     // Each piece must be worth a worker, unless a sum would otherwise grow too long.
     const by_time = std.math.lossyCast(i64, e.ns(s, entry) / matrix.real(s.items()) / e.traits.worker_ns);
     // A unit takes all its pieces in one call, which is sooner done than a call for each block of depth.
-    const by_calls = if (e.kind == .units) @divFloor(s.k, 2 * tuning.piece_depth) else 0;
+    const by_calls = if (e.kind == .units) @divFloor(s.k, 2 * Shape.tuning.piece_depth) else 0;
     const wanted = @max(by_time, by_calls, 2 * @divFloor(s.k, Shape.tuning.chain_depth));
-    const most = @min(wanted, @divFloor(s.k, tuning.piece_depth), fitting, most_pieces);
+    const most = @min(wanted, @divFloor(s.k, Shape.tuning.piece_depth), fitting, most_pieces);
     if (most < 2) return null;
     // A power of two shares out evenly over the commonest counts of threads.
     const piece_depth = matrix.roundUp(@divCeil(s.k, std.math.floorPowerOfTwo(i64, most)), depth_multiple);
@@ -101,7 +87,7 @@ pub fn sumsBytes(split: Split, p: *const Problem) i64 {
 
 /// For any product of no more depth. Totals are twice as wide as sums, and padded, and there are two pieces.
 pub fn mostSumsBytes(depth: i64) i64 {
-    return if (depth < 2 * tuning.piece_depth and depth <= Shape.run_depth) 0 else 3 * tuning.pieces_bytes;
+    return if (depth < 2 * Shape.tuning.piece_depth and depth <= Shape.run_depth) 0 else 3 * tuning.pieces_bytes;
 }
 
 /// Takes pieces of one depth from the front of `left`, as a stack of products into their own sums.

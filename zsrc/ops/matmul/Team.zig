@@ -4,6 +4,7 @@
 const Team = @This();
 const matrix = @import("../../matrix.zig");
 const Pass = @import("../../product/Pass.zig");
+const pool = @import("../../runtime/pool.zig");
 const Worker = @import("../../runtime/Worker.zig");
 const Range = matrix.Range;
 
@@ -35,7 +36,7 @@ pub fn run(team: Team, worker: Worker, pass: *Pass) Worker.Error!void {
     try worker.parallel(team.demand(shared.columns.count), &shared, Shared.multiply);
 }
 
-fn demand(team: Team, tasks: usize) @import("../../runtime/pool.zig").Demand {
+fn demand(team: Team, tasks: usize) pool.Demand {
     return .{ .workers = team.workers, .tasks = tasks, .is_brief = team.is_brief };
 }
 
@@ -65,13 +66,13 @@ const Shared = struct {
     rows: Slices,
     columns: Slices,
 
-    fn pack(shared: *const Shared, task: ?usize, _: usize) void {
-        shared.pass.packRows(if (task) |index| shared.rows.at(index) else shared.pass.rows);
+    fn pack(shared: *const Shared, turn: pool.Turn) void {
+        shared.pass.packRows(if (turn.task) |index| shared.rows.at(index) else shared.pass.rows);
     }
 
-    fn multiply(shared: *const Shared, task: ?usize, member: usize) void {
-        const scratch = shared.worker.forTask(member, shared.pass.plan.workspace.bytes).free;
-        if (task) |index| return shared.multiplySlice(index, shared.workers, scratch);
+    fn multiply(shared: *const Shared, turn: pool.Turn) void {
+        const scratch = shared.worker.forTask(turn.worker, shared.pass.plan.workspace.bytes).free;
+        if (turn.task) |index| return shared.multiplySlice(index, shared.workers, scratch);
         for (0..shared.columns.count) |index| shared.multiplySlice(index, 1, scratch);
     }
 

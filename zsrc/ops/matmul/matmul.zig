@@ -28,7 +28,7 @@ pub fn eachJob(worker: Worker, p: *Problem, algorithm: Algorithm, taker: anytype
 
 noinline fn one(worker: Worker, p: *Problem, taker: anytype) Worker.Error!bool {
     var job: Job = undefined;
-    job.prepare(worker, p);
+    job.prepare(worker, p, null);
     return taker.take(worker, &job);
 }
 

@@ -6,12 +6,11 @@
 //! axis repeats the least packing: rows when they are many, columns when rows are few.
 const Schedule = @This();
 const std = @import("std");
-const Region = @import("../../contract/multiply.zig").Region;
 const Engine = @import("../../engine/Engine.zig");
 const matrix = @import("../../matrix.zig");
 const Worker = @import("../../runtime/Worker.zig");
 const pool = @import("../../runtime/pool.zig");
-const Range = matrix.Range;
+const Space = @import("Space.zig");
 const real = matrix.real;
 
 pub const Tuning = struct {
@@ -21,29 +20,6 @@ pub const Tuning = struct {
     last_task_percent: i64 = 2,
 };
 pub var tuning: Tuning = .{};
-
-pub const Axis = enum(u2) { items, rows, columns };
-pub const Box = std.EnumArray(Axis, Range);
-
-pub const Space = struct {
-    size: std.EnumArray(Axis, i64),
-    /// Cuts fall on multiples of these.
-    grain: std.EnumArray(Axis, i64),
-    region: Region = .full,
-    /// What it costs to pack a row of A or a column of B again, in elements of C.
-    repack_cost: f64 = 0,
-    /// The time that one worker would take over it all.
-    ns: f64,
-
-    /// Independent items, rows or columns, which are cut on multiples of `grain`.
-    pub fn line(count: i64, grain: i64, ns: f64) Space {
-        return .{
-            .size = .init(.{ .items = count, .rows = 1, .columns = 1 }),
-            .grain = .init(.{ .items = grain, .rows = 1, .columns = 1 }),
-            .ns = ns,
-        };
-    }
-};
 
 /// The workers on offer.
 pub const Crew = struct {
@@ -57,7 +33,15 @@ pub const Crew = struct {
     pub fn of(worker: Worker, e: *const Engine, ns: f64) Crew {
         const is_shared = ns >= 2 * e.traits.worker_ns and worker.ceiling() > 1;
         const threads = if (is_shared) @min(worker.threadsFor(ns), e.traits.count) else 1;
-        return .{ .threads = threads, .worker_ns = e.traits.worker_ns, .round_percent = e.traits.round_percent };
+        var crew: Crew = .{
+            .threads = threads,
+            .worker_ns = e.traits.worker_ns,
+            .round_percent = e.traits.round_percent,
+        };
+        if (threads <= e.traits.fast_count) return crew;
+        // An efficiency core takes three times as long, so it needs smaller tasks, and time for several.
+        if (Worker.findsBrief(ns / real(threads))) crew.threads = e.traits.fast_count else crew.round_percent >>= 1;
+        return crew;
     }
 
     pub fn workersFor(crew: Crew, ns: f64) usize {
@@ -73,8 +57,7 @@ rounds: usize = 1,
 leaves: f64 = 0,
 
 pub fn make(space: Space, crew: Crew) Schedule {
-    var grains: f64 = 1;
-    for (std.enums.values(Axis)) |axis| grains *= real(@divCeil(space.size.get(axis), space.grain.get(axis)));
+    const grains = space.grains();
     const workers = @min(real(crew.workersFor(space.ns)), grains);
     std.debug.assert(workers >= 1);
     var schedule: Schedule = .{
@@ -111,9 +94,8 @@ fn remaining(schedule: *const Schedule, task: usize) f64 {
 }
 
 /// May be empty. A null task has the whole space.
-pub fn box(schedule: *const Schedule, which: ?usize) Box {
-    var result: Box = .initUndefined();
-    for (std.enums.values(Axis)) |axis| result.set(axis, .{ .end = schedule.space.size.get(axis) });
+pub fn box(schedule: *const Schedule, which: ?usize) Space.Box {
+    var result = schedule.space.whole();
     const task = which orelse return result;
     std.debug.assert(task < schedule.tasks());
     var first: usize = 0;
@@ -123,7 +105,9 @@ pub fn box(schedule: *const Schedule, which: ?usize) Box {
         const rounds = (end - first) / schedule.workers;
         const middle = first + if (rounds > 1) schedule.workers else (end - first) / 2;
         const ahead = schedule.remaining(first);
-        const cut = schedule.bestCut(result, (ahead - schedule.remaining(middle)) / (ahead - schedule.remaining(end)));
+        const share = (ahead - schedule.remaining(middle)) / (ahead - schedule.remaining(end));
+        // A cut that misses its mark lengthens one worker's share, while repacking is spread over all.
+        const cut = schedule.space.bestCut(result, share, @max(2, @sqrt(real(schedule.workers))));
         if (task < middle) {
             result.getPtr(cut.axis).end = cut.at;
             end = middle;
@@ -133,62 +117,4 @@ pub fn box(schedule: *const Schedule, which: ?usize) Box {
         }
     }
     return result;
-}
-
-const Cut = struct { axis: Axis, at: i64, cost: f64 };
-
-fn bestCut(schedule: *const Schedule, whole: Box, share: f64) Cut {
-    const space = &schedule.space;
-    const items = real(whole.get(.items).len());
-    var best: Cut = .{ .axis = .items, .at = 0, .cost = std.math.inf(f64) };
-    for (std.enums.values(Axis)) |axis| {
-        var cut = schedule.nearestCut(whole, axis, share * schedule.area(whole));
-        const range = whole.get(axis);
-        // A cut that misses its mark lengthens one worker's share, while repacking is spread over all.
-        cut.cost *= @max(2, @sqrt(real(schedule.workers)));
-        if (cut.at > range.start and cut.at < range.end) cut.cost += items * switch (axis) {
-            .items => 0,
-            .rows => space.repack_cost * real(whole.get(.columns).len()),
-            .columns => space.repack_cost * real(whole.get(.rows).len()),
-        };
-        if (cut.cost < best.cost) best = cut;
-    }
-    return best;
-}
-
-/// The cut that leaves most nearly `wanted` elements before it; its cost is by how many it misses.
-fn nearestCut(schedule: *const Schedule, whole: Box, axis: Axis, wanted: f64) Cut {
-    const range = whole.get(axis);
-    const grain = schedule.space.grain.get(axis);
-    var below: Cut = .{ .axis = axis, .at = range.start, .cost = wanted };
-    var above: Cut = .{ .axis = axis, .at = range.end, .cost = schedule.area(whole) - wanted };
-    while (above.at - below.at > grain) {
-        var part = whole;
-        const at = below.at + @divFloor(@divCeil(above.at - below.at, grain), 2) * grain;
-        part.getPtr(axis).end = at;
-        const excess = schedule.area(part) - wanted;
-        (if (excess < 0) &below else &above).* = .{ .axis = axis, .at = at, .cost = @abs(excess) };
-    }
-    return if (below.cost < above.cost) below else above;
-}
-
-/// The elements of a box that lie in the region.
-pub fn area(schedule: *const Schedule, b: Box) f64 {
-    const rows = b.get(.rows);
-    const columns = b.get(.columns);
-    return real(b.get(.items).len()) * switch (schedule.space.region) {
-        .full => real(rows.len()) * real(columns.len()),
-        .lower => belowDiagonal(rows, columns),
-        .upper => belowDiagonal(columns, rows),
-    };
-}
-
-fn belowDiagonal(rows: Range, columns: Range) f64 {
-    return triangle(rows.end - columns.start) - triangle(rows.start - columns.start) -
-        triangle(rows.end - columns.end) + triangle(rows.start - columns.end);
-}
-
-fn triangle(side: i64) f64 {
-    const x = real(@max(side, 0));
-    return x * (x + 1) / 2;
 }

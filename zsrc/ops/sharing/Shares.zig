@@ -3,6 +3,7 @@ const Shares = @This();
 const Engine = @import("../../engine/Engine.zig");
 const Range = @import("../../matrix.zig").Range;
 const Worker = @import("../../runtime/Worker.zig");
+const Turn = @import("../../runtime/pool.zig").Turn;
 const Schedule = @import("Schedule.zig");
 
 count: i64,
@@ -37,11 +38,11 @@ pub inline fn run(
         bytes_each: i64,
         context: @TypeOf(context),
 
-        fn run(tasks: *const @This(), task: ?usize, index: usize) void {
-            const range = tasks.schedule.box(task).get(.items);
-            if (range.len() > 0) {
-                function(tasks.context, tasks.worker.forTask(index, tasks.bytes_each), range, index) catch {};
-            }
+        fn run(tasks: *const @This(), turn: Turn) void {
+            const range = tasks.schedule.box(turn.task).get(.items);
+            var own = tasks.worker.forTask(turn.worker, tasks.bytes_each);
+            if (turn.task != null) own.crowd = @intCast(tasks.schedule.workers);
+            if (range.len() > 0) function(tasks.context, own, range, turn.worker) catch {};
         }
     };
     const schedule = &shares.schedule.?;

@@ -2,7 +2,9 @@
 const std = @import("std");
 const real = @import("../../matrix.zig").real;
 const pool = @import("../../runtime/pool.zig");
+const Pile = @import("Pile.zig");
 const Schedule = @import("Schedule.zig");
+const Space = @import("Space.zig");
 
 const Outcome = struct {
     workers: usize,
@@ -41,9 +43,9 @@ fn simulate(shape: [4]i64, mr: i64, crew: Schedule.Crew) !Outcome {
     var edges: f64 = 0;
     for (0..schedule.tasks()) |task| {
         const box = schedule.box(task);
-        if (schedule.area(box) == 0) continue;
-        clocks[std.mem.findMin(f64, clocks)] += schedule.area(box);
-        covered += schedule.area(box);
+        if (schedule.space.area(box) == 0) continue;
+        clocks[std.mem.findMin(f64, clocks)] += schedule.space.area(box);
+        covered += schedule.space.area(box);
         edges += real(box.get(.items).len() * (box.get(.rows).len() + box.get(.columns).len()));
     }
     try std.testing.expectEqual(real(m * n * items), covered);
@@ -110,7 +112,7 @@ fn timeOnUnits(items: i64, speeds: []const f64) f64 {
             free_at[worker] = std.math.inf(f64);
             continue;
         }
-        free_at[worker] += schedule.area(schedule.box(task)) / speeds[worker];
+        free_at[worker] += schedule.space.area(schedule.box(task)) / speeds[worker];
         end = @max(end, free_at[worker]);
         last[worker] = task;
         task += 1;
@@ -132,4 +134,40 @@ test "a worker that lands on an efficiency cluster's unit does not hold up the e
 test "a second unit joins at 2^22 multiply-adds" {
     try std.testing.expectEqual(1, units(2).workersFor(128 * 128 * 248 * unit_mac_ns));
     try std.testing.expectEqual(2, units(2).workersFor(128 * 128 * 256 * unit_mac_ns));
+}
+
+/// The time of claiming a square's boxes, over the ideal time. The first two workers are on units.
+fn pileTime(region: @FieldType(Space, "region"), believed: []const f64, actual: []const f64) !f64 {
+    const side = 3000;
+    const space: Space = .{
+        .size = .init(.{ .items = 1, .rows = side, .columns = side }),
+        .grain = .init(.{ .items = 1, .rows = 16, .columns = 64 }),
+        .region = region,
+        .repack_cost = 24,
+        .ns = 5e6,
+    };
+    var pile: Pile = .of(&space);
+    var clocks: [10]f64 = @splat(0);
+    var believed_total: f64, var actual_total: f64, var covered: f64, var end: f64 = .{ 0, 0, 0, 0 };
+    for (believed, actual) |x, y| believed_total, actual_total = .{ believed_total + x, actual_total + y };
+    while (std.mem.min(f64, &clocks) < std.math.inf(f64)) {
+        const worker = std.mem.findMin(f64, &clocks);
+        const share, const is_core = .{ believed[worker] / believed_total, worker >= 2 };
+        const box = pile.claim(.{ .share = share, .round_percent = if (is_core) 30 else 60, .may_refuse = is_core });
+        const area = if (box) |found| space.area(found) else 0;
+        covered += area;
+        end = @max(end, clocks[worker]);
+        clocks[worker] += if (box == null) std.math.inf(f64) else area / actual[worker];
+    }
+    try std.testing.expectEqual(space.area(space.whole()), covered);
+    return end * actual_total / covered;
+}
+
+test "units and cores end together, even if some are slower than they were taken to be" {
+    const speeds = [_]f64{ 17, 17, 1, 1, 1, 1, 1, 1, 1, 1 };
+    for (std.enums.values(@FieldType(Space, "region"))) |region| {
+        try std.testing.expect(try pileTime(region, &speeds, &speeds) < 1.03);
+        try std.testing.expect(try pileTime(region, &speeds, &.{ 17, 17, 1, 1, 1, 1, 0.4, 0.4, 0.4, 0.4 }) < 1.08);
+        try std.testing.expect(try pileTime(region, &speeds, &.{ 8, 8, 1, 1, 1, 1, 1, 1, 1, 1 }) < 1.1);
+    }
 }

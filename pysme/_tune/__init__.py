@@ -1,0 +1,1 @@
+"""What `pysme tune` measures."""
