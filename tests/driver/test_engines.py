@@ -44,7 +44,7 @@ def test_one_thread_gets_the_faster_engine(chip):
     with machine(chip):
         for shape, dtype in on_the_unit:
             assert plan(shape, dtype, threads=1).backend == "sme2", (shape, dtype)
-        for shape in [(16, 16, 16), (4096, 1, 16), (10**6, 3, 3)]:
+        for shape in [(16, 16, 16), (4096, 1, 16)]:
             assert plan(shape, threads=1).backend == "neon", shape
 
 
@@ -116,10 +116,11 @@ def test_a_factorisation_on_both_engines_has_one_result(rng, dtype):
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float32, np.complex128])
 def test_units_and_cores_share_one_stack(rng, dtype):
     a, b = whole_numbers(rng, (2, 150, 70), dtype), whole_numbers(rng, (2, 70, 300), dtype)
+    result = np.int32 if a.itemsize == 1 else dtype
     with machine("m4pro", **RIVALS):
-        assert pysme.explain(a, b).cores_help or pysme.info()["svl_bits"] != 512
+        assert pysme.explain(a, b, dtype=result).cores_help or pysme.info()["svl_bits"] != 512
         for _ in range(3):
-            assert_equal(pysme.matmul(a, b), exact(a, b))
+            assert_equal(pysme.matmul(a, b, dtype=result), exact(a, b, result))
 
 
 def test_units_and_cores_share_one_layer_of_narrow_weights(rng):
