@@ -3,6 +3,9 @@
 //! From macOS 15.4, returning from a handler that interrupted streaming code zeroes most of each
 //! vector register, and the result is silently wrong. A signal that is held back stays pending, and
 //! arrives as soon as the shield is lowered.
+//!
+//! Computing again after a signal is no way out: the handler itself starts in streaming mode, and
+//! dies at its first NEON instruction.
 const std = @import("std");
 
 /// Every signal but those of a fault in the thread itself, which cannot wait.
