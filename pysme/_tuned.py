@@ -14,7 +14,7 @@ import platformdirs
 from pysme import _core
 
 #: The kinds of call of the patch, in the order of worth.h.
-KINDS = ("products", "products with a vector", "factorisations", "QR")
+KINDS = ("products", "products with a vector", "factorisations", "QR", "decompositions")
 CROSSOVERS = [f"{numbers} {kind}" for kind in KINDS for numbers in ("real", "complex")]
 #: A crossover that no call reaches.
 NEVER = 2**62

@@ -48,6 +48,9 @@ NUMPY_LINALG = [
     # Unlike LAPACK, MKL may leave the last row of a wide complex R with any phase.
     "la.qr(tall.T, 'r')[:-1]",
     "la.lstsq(tall, tall[::-1, 1] / 2)[::2]",
+    # Vectors have free signs, and the original's SVD with vectors may never end for an infinity.
+    *("la.eigh(p)[0]", "la.eigh(s, 'U')[0]", "la.eigvalsh(a)", "la.eigvalsh(s)", "la.svdvals(t)"),
+    *("la.svd(finite(tall), False)[1]", "la.svd(finite(s))[1]", "la.pinv(finite(a), 1e-2)"),
 ]
 SCIPY = [
     *("sl.solve(a, b, **un)", "sl.solve(p, b, **un)", "sl.solve(p, v, assume_a='pos', **un)"),
@@ -71,6 +74,9 @@ SCIPY = [
         "own('gemm')(1, a, p, 0.5, c, overwrite_c=1)",
     ),
     *("own('symm')(1, p, b)", "own('syrk')(1, b, 1, c)", "own('syr2k')(1, a, p)"),
+    *("sl.eigh(a, **un)[0]", "sl.eigvalsh(a, subset_by_index=[5, 60], driver='evx', **un)"),
+    *("sl.svdvals(b, **un)", "sl.pinv(finite(a), rtol=1e-2, **un)"),
+    "sl.lstsq(tall, tall[::-1, 1] / 2, **un)[::2]",
     *("own('trmm')(1, u, b)", "own('trsm')(2, u, c, side=1, overwrite_b=1)"),
 ]
 EXPRESSIONS = NUMPY_PRODUCTS + NUMPY_LINALG + SCIPY
@@ -167,6 +173,7 @@ def outcome(case, arrays):
         "la": np.linalg,
         "sl": scipy.linalg,
         "own": own,
+        "finite": lambda x: np.where(np.isinf(x), 1, x),
         "un": {"check_finite": False},
     }
     errors = {} if case.errors == "default" else {"all": case.errors}

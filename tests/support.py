@@ -70,7 +70,7 @@ SMALL_TUNING = {
     **dict.fromkeys(("three_products_side", "unit_three_products_side"), 9),
     **{"direct_steps": 24, "a_band_bytes": 256, "late_packing_rows": 20},
     **{"block_outputs": 1 << 14, "sums_bytes": 1 << 16, "gemv_grain_columns": 64},
-    **{"row_by_row_bytes": 1 << 14, "far_bytes": 512, "strip_step_columns": 5},
+    **{"row_by_row_bytes": 1 << 14, "far_bytes": 512, "strip_step_columns": 5, "band_columns": 9},
 }
 
 

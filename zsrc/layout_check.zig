@@ -15,6 +15,9 @@ const structs = .{
     .{ api.Layer, "pysme_layer" },
     .{ api.Weights, "pysme_weights" },
     .{ api.System, "_pysme_system" },
+    .{ api.Decomposition, "_pysme_decomposition" },
+    .{ api.Wanted, "_pysme_wanted" },
+    .{ api.Findings, "_pysme_findings" },
     .{ api.SystemAxis, "_pysme_system_axis" },
     .{ api.Failure, "_pysme_failure" },
     .{ api.Explanation, "_pysme_explanation" },
@@ -40,6 +43,10 @@ const structs = .{
     .{ kernel.factor.Items, "kernel_items" },
     .{ kernel.factor.Systems, "kernel_systems" },
     .{ kernel.factor.Factorer, "kernel_factorer" },
+    .{ kernel.decompose.Chase, "kernel_chase" },
+    .{ kernel.decompose.Secular, "kernel_secular" },
+    .{ kernel.decompose.Spectra, "kernel_spectra" },
+    .{ kernel.decompose.Decomposer, "kernel_decomposer" },
 };
 
 /// Each with the prefix of its names in C.
@@ -50,6 +57,8 @@ const enums = .{
     .{ matrix.Activation, "PYSME_" },
     .{ api.Status, "PYSME_" },
     .{ api.Goal, "PYSME_GOAL_" },
+    .{ api.Decomposition.Goal, "_PYSME_FIND_" },
+    .{ api.Decomposition.Pencil, "_PYSME_PENCIL_" },
     .{ api.Mode, "_PYSME_" },
     .{ api.Scrutiny, "_PYSME_SCRUTINY_" },
     .{ api.Verdict, "_PYSME_" },
@@ -60,6 +69,7 @@ const enums = .{
     .{ kernel.multiply.Region, "REGION_" },
     .{ kernel.multiply.Start, "START_" },
     .{ kernel.factor.Method, "METHOD_" },
+    .{ kernel.decompose.SecularStep, "SECULAR_" },
 };
 
 pub fn main(init: std.process.Init) !void {

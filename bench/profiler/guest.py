@@ -115,6 +115,9 @@ def bind(run: Run) -> tuple[Callable[[], object], Plan]:
         a[np.diag_indices(n)] += n * n * (run.routine == "cholesky")
         routine = getattr(pysme.linalg, run.routine.replace("cholesky", "cho_factor"))
         return partial(routine, a, overwrite_a=True, check_finite=False, threads=run.threads), plan
+    if run.routine in ("eigh", "eigvalsh", "svd"):
+        a[...] = np.random.default_rng(0).random(a.shape, np.float32) - 0.5
+        return partial(getattr(pysme.linalg, run.routine), a, threads=run.threads), plan
     if run.routine == "syrk":
         return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=run.threads), plan
     if run.routine != "matmul":

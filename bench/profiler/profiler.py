@@ -62,6 +62,11 @@ class Profile:
     def nanoseconds(self, costs: model.Fitted = model.FITTED) -> float:
         return sum(w * x.nanoseconds(costs) for w, x in self.parts)
 
+    def unit_share(self) -> float:
+        """Of the time of one thread."""
+        stretches = [(w, x) for w, part in self.parts for x in part.stretches]
+        return sum(w * model.on_unit(x, model.FITTED) for w, x in stretches) / self.nanoseconds()
+
     def gflops(self, costs: model.Fitted = model.FITTED) -> float:
         return 2 * self.run.multiply_adds / self.nanoseconds(costs)
 
@@ -132,6 +137,9 @@ class Profiler(ExitStack):
         size = (m * k + k * n + m * n) * run.batch * dtype_named(run.dtype).itemsize
         fits = size <= slabs.L2_BYTES
         warmed = replace(run, passes=2 if fits or run.is_ours else 1, is_cold=not fits)
+        if run.routine in ("eigh", "eigvalsh", "svd"):
+            # They pass over their scratch memory so often that its first use does not count.
+            warmed = replace(run, passes=1)
         if (
             not is_plain
             or run.storage

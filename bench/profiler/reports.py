@@ -276,6 +276,23 @@ def factorisations(profiler: Profiler) -> Rows:
         yield row
 
 
+def spectra(profiler: Profiler) -> Rows:
+    """Modelled float64 decompositions on an M4, in ms, beside Accelerate's published ones."""
+    yield ["case", "one thread", "on the unit", "four threads", "Accelerate"]
+    for routine, (m, k), published in [
+        ("eigvalsh", (512, 512), "12.3"),
+        ("eigh", (512, 512), ""),
+        ("svd", (768, 384), "19.4"),
+        ("svd", (512, 512), ""),
+        ("eigvalsh", (2048, 2048), ""),
+        ("eigh", (2048, 2048), ""),
+    ]:
+        run = Run("pysme", "float64", (m, 1, k), routine=routine, chip="m4")
+        one, four = (profiler.profile(replace(run, threads=x)) for x in (1, 4))
+        times = [f"{x.nanoseconds() / 1e6:.1f}" for x in (one, four)]
+        yield [f"{routine} of {m} x {k}", times[0], f"{one.unit_share():.0%}", times[1], published]
+
+
 #: Shapes that reach each way of sharing the work: a team, pieces of k, items and a leaf.
 SHARED = [
     *(
@@ -324,6 +341,7 @@ REPORTS: dict[str, Callable[[Profiler], Rows]] = {
     "small": _speeds([(n, n, n) for n in suite.SMALL]),
     "level3": level3,
     "factorisations": factorisations,
+    "spectra": spectra,
     "threads": threads,
     "engines": choice,
     "helping": helping,

@@ -26,7 +26,7 @@ class Run:
     #: Which of "a" and "b" are column-major.
     transposed: str = ""
     batch: int = 1
-    #: matmul, syrk, trmm, trsm, cholesky or lu_factor.
+    #: matmul, syrk, trmm, trsm, cholesky, lu_factor, or eigh, eigvalsh or svd of an m x k matrix.
     routine: str = "matmul"
     result: str | None = None
     accumulate: str | None = None

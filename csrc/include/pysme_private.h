@@ -105,12 +105,51 @@ typedef struct {
 
 // Pivots that are given must name rows of A. The axes are outermost first, and are overwritten.
 pysme_status _pysme_solve(const _pysme_system *, _pysme_system_axis *, size_t count,
-                          const pysme_options *, _pysme_failure *);
+                          const pysme_options *, uint8_t mode, _pysme_failure *);
 int64_t _pysme_slab_records(uint8_t type, int64_t rows, int64_t columns, int64_t record_count);
-// Rotates pairs of rows until their first `order` columns are orthogonal, with the same bits on any
-// machine. The matrix is F64 or C128, with 2 `order` columns, and `order` rows rounded up to even.
-pysme_status _pysme_orthogonalise(const pysme_matrix *, int64_t order, const pysme_options *,
-                                  bool *has_converged);
+
+typedef enum {
+    _PYSME_FIND_EIGENVALUES,     // rising, of a Hermitian A, with the vectors as columns of `left`
+    _PYSME_FIND_SINGULAR_VALUES, // falling, so that A is `left` diag(values) `right`
+    _PYSME_FIND_LEAST_SQUARES,   // those too, with the shortest X for A X = B in `left`
+} _pysme_finding;
+
+// With a positive definite B, the eigenvalues are those of A x = w B x, A B x = w x or B A x = w x.
+// B's Cholesky factor then takes its place.
+typedef enum { _PYSME_PENCIL_A_BY_B, _PYSME_PENCIL_A_B, _PYSME_PENCIL_B_A } _pysme_pencil;
+
+// The eigenvalues from place `first` to `end` that lie within the limits. An `end` of 0 means all.
+typedef struct {
+    int64_t first, end;
+    double above, up_to;
+} _pysme_wanted;
+
+// A matrix with null data is absent. Singular vectors are wanted on both sides or on neither. A
+// lone item's A is read before anything is written, so a result may take its place.
+typedef struct {
+    int64_t rows, columns; // of A
+    int64_t sides;         // the columns of B and X, for least squares
+    pysme_matrix a, b;
+    pysme_matrix values; // real and adjacent, as one column
+    pysme_matrix left, right;
+    // For least squares with a tall A, a real column that gets the squared length of what each
+    // column of B has beyond the rows of A's triangle.
+    pysme_matrix squares;
+    _pysme_wanted wanted;
+    double cutoff;        // singular values up to this share of the largest count as zero
+    uint8_t goal, pencil; // a _pysme_finding and a _pysme_pencil
+    bool is_full;         // the singular vectors of the longer side make a square
+} _pysme_decomposition;
+
+// The first item, counted from 1, that is not finite or whose B is not positive definite. Its
+// results are unspecified. `count` is the first item's values, or for least squares its rank.
+typedef struct {
+    int64_t failed_item, count;
+} _pysme_findings;
+
+// The axes are as for a system, with strides for the six matrices of a decomposition.
+pysme_status _pysme_decompose(const _pysme_decomposition *, _pysme_system_axis *, size_t count,
+                              const pysme_options *, uint8_t mode, _pysme_findings *);
 
 // The entries below stand in for another library, the original. They are sure of a result if it is
 // what the original would give, up to rounding, and with no error to report. Otherwise the operands
@@ -124,12 +163,14 @@ uint8_t _pysme_solve_wary(const _pysme_system *, _pysme_system_axis *, size_t co
                           _pysme_failure *);
 // Which function of pysme.h a product is for.
 typedef enum { _PYSME_GEMM, _PYSME_RANK2K, _PYSME_TRMM, _PYSME_TRSM } _pysme_level3;
-// These three serve the Fortran routines, and are sure of any reproducible result.
+// These four serve the Fortran routines, and are sure of any reproducible result.
 uint8_t _pysme_level3_wary(uint8_t function, const pysme_product *);
 // A system, or a factorisation and then a solve with it.
 uint8_t _pysme_solve_each_wary(const _pysme_system *, size_t count, _pysme_failure *);
 // A system whose X takes the place of its factors.
 uint8_t _pysme_replace_factors_wary(const _pysme_system *);
+// A lone decomposition. `count` is that of its findings.
+uint8_t _pysme_decompose_wary(const _pysme_decomposition *, int64_t *count);
 
 // What the third size of a Fortran routine's work is, beside the rows and columns of its result.
 typedef enum {
@@ -138,19 +179,20 @@ typedef enum {
     _PYSME_DEPTH_ROWS,     // the rows, in a solve with factors
     _PYSME_DEPTH_SHORTER,  // the shorter side, in a factorisation
     _PYSME_DEPTH_FACTORED, // the rows, in a factorisation and a solve, which adds as many columns
+    _PYSME_DEPTH_DECOMPOSED, // the shorter side, in a decomposition
 } _pysme_depth;
 
 // A Fortran routine with 32-bit sizes. It returns a _pysme_verdict, doubtful for illegal arguments.
 typedef struct {
     const char *name, *family; // such as "dgemm" and "gemm"
-    uintptr_t address;
+    uint8_t (*function)(void *const *arguments);
     uint8_t type, depth; // a pysme_type and a _pysme_depth
     // The places, counted from 1, of its rows, columns and given depth, and of the length of
     // LAPACK's workspace, which is -1 in a call that only asks for that. 0 stands for none.
     uint8_t sizes[3], length;
 } _pysme_routine;
 
-#define _PYSME_FORTRAN_ROUTINES 78
+#define _PYSME_FORTRAN_ROUTINES 118
 void _pysme_fortran_routine(size_t index, _pysme_routine *);
 
 // Of one row of a floating type.

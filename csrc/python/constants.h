@@ -37,6 +37,7 @@ inline void define_constants(py::module_ &m) {
         {"DEFAULT_MODE", _PYSME_DEFAULT},
         {"REPRODUCIBLE_MODE", _PYSME_REPRODUCIBLE},
         {"STRASSEN_MODE", _PYSME_STRASSEN},
+        {"MODE_AS_SET", _PYSME_AS_SET},
         {"FACTOR", PYSME_GOAL_FACTOR},
         {"SOLVE", PYSME_GOAL_SOLVE},
         {"SOLVE_TRANSPOSED", PYSME_GOAL_SOLVE_TRANSPOSED},
@@ -53,6 +54,9 @@ inline void define_constants(py::module_ &m) {
         {"CLEARS", linalg::CLEARS},
         {"SIDE_IS_VECTOR", linalg::SIDE_IS_VECTOR},
         {"SEEKS_NOISE", linalg::SEEKS_NOISE},
+        {"IS_FULL", linalg::IS_FULL},
+        {"EIGENVALUES", _PYSME_FIND_EIGENVALUES},
+        {"SINGULAR_VALUES", _PYSME_FIND_SINGULAR_VALUES},
     };
     for (const auto &[name, code] : codes) m.attr(name) = code;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "call.h"
 #include "pysme_private.h"
@@ -15,7 +16,8 @@ enum {
     IS_FACTORED = 4,
     CLEARS = 8,
     SIDE_IS_VECTOR = 16,
-    SEEKS_NOISE = 32
+    SEEKS_NOISE = 32,
+    IS_FULL = 64
 };
 
 // The matrices of a system, and the batch axes along which they are broadcast.
@@ -41,21 +43,24 @@ struct Stack {
                     known_type(PyArray_DESCR(array)));
     }
 
-    // Runs the system, once all its matrices have been taken.
-    _pysme_failure solve(const _pysme_system &s, int64_t threads) {
+    // Calls a function of pysme_private.h, once all the matrices have been taken.
+    template <class Problem, class Outcome>
+    Outcome call(pysme_status (*function)(const Problem *, _pysme_system_axis *, size_t,
+                                          const pysme_options *, uint8_t, Outcome *),
+                 const Problem &problem, int64_t depth, int64_t threads, uint8_t mode) {
         std::reverse(axes, axes + count);
         double items = 1;
         for (int i = 0; i < count; i++) items *= double(axes[i].size);
-        _pysme_failure failure = {};
-        if (items == 0) return failure;
+        Outcome outcome = {};
+        if (items == 0) return outcome;
         const double work =
-            items * double(s.rows) * double(s.columns + 1) * double(s.record_count + s.sides + 8);
+            items * double(problem.rows) * double(problem.columns + 1) * double(depth + 8);
         count_call();
-        const auto call = [&](const pysme_options *options) {
-            return _pysme_solve(&s, axes, size_t(count), options, &failure);
+        const auto with = [&](const pysme_options *options) {
+            return function(&problem, axes, size_t(count), options, mode, &outcome);
         };
-        if (!run(work, threads, call)) throw py::error_already_set();
-        return failure;
+        if (!run(work, threads, with)) throw py::error_already_set();
+        return outcome;
     }
 };
 
@@ -67,7 +72,7 @@ inline int64_t from_end(py::handle array, int axis) {
 // whose pivot is only noise has a column of 0.
 inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a,
                         py::handle factors, py::handle records, py::handle b, py::handle x,
-                        py::handle logarithm, int64_t threads) {
+                        py::handle logarithm, int64_t threads, uint8_t mode) {
     const int side_axes = goal == PYSME_GOAL_DETERMINANT ? 0 : flags & SIDE_IS_VECTOR ? 1 : 2;
     Stack stack;
     _pysme_system s = {};
@@ -90,43 +95,67 @@ inline py::object solve(uint8_t goal, uint8_t structure, int flags, py::handle a
     s.clears = flags & CLEARS;
     s.scrutiny = flags & SEEKS_NOISE ? _PYSME_SCRUTINY_FOR_NOISE : _PYSME_SCRUTINY_NONE;
 
-    const _pysme_failure failure = stack.solve(s, threads);
+    const _pysme_failure failure =
+        stack.call(_pysme_solve, s, s.record_count + s.sides, threads, mode);
     if (failure.column == 0 && failure.suspect_item == 0) return py::none();
     return py::make_tuple((failure.column ? failure.item : failure.suspect_item) - 1,
                           failure.column);
 }
 
-// A QR in slabs, of the first `count` columns. Without `factors`, `a` holds them already.
-inline py::object reflect(py::handle a, py::handle factors, py::handle records, int64_t count,
-                          py::handle b, py::handle x, py::handle squares, int64_t threads) {
+// A QR in slabs. Without `factors`, `a` holds them already, and `q` gets the first columns of Q.
+inline py::object reflect(py::handle a, py::handle factors, py::handle records, py::handle q,
+                          int64_t threads, uint8_t mode) {
     Stack stack;
     _pysme_system s = {};
     s.rows = from_end(a, 2);
     s.columns = from_end(a, 1);
-    s.sides = x.is_none() ? 0 : from_end(x, 1);
-    s.record_count = s.b_rows = count;
+    s.sides = q.is_none() ? 0 : from_end(q, 1);
+    s.record_count = s.b_rows = std::min(s.rows, s.columns);
     s.a = stack.take(a, 2);
     s.factors = stack.take(factors, 2);
     s.records = stack.take(records, 1);
-    s.b = stack.take(b, 2);
-    s.x = stack.take(x, 2);
-    s.reals = stack.take(squares, 1);
+    s.b = stack.take(Py_None, 2);
+    s.x = stack.take(q, 2);
     s.goal = PYSME_GOAL_SLAB_QR;
     s.is_factored = factors.is_none();
-    stack.solve(s, threads);
+    stack.call(_pysme_solve, s, s.record_count + s.sides, threads, mode);
     return py::none();
 }
 
-// Returns whether it has converged.
-inline py::object orthogonalise(py::handle rows, int64_t order, int64_t threads) {
-    const Matrix given(as_array(rows), known_type(PyArray_DESCR(as_array(rows))));
-    bool has_converged;
-    const auto call = [&](const pysme_options *options) {
-        return _pysme_orthogonalise(&given.data, order, options, &has_converged);
-    };
-    if (!run(100 * double(order) * double(order) * double(order), threads, call))
-        throw py::error_already_set();
-    return py::bool_(has_converged);
+// The arrays are those of a decomposition, in their order.
+inline _pysme_findings find(_pysme_decomposition d, std::array<py::handle, 6> arrays,
+                            int64_t threads, uint8_t mode, int flags = 0) {
+    Stack stack;
+    d.rows = from_end(arrays[0], 2);
+    d.columns = from_end(arrays[0], 1);
+    const auto *next = arrays.begin();
+    for (pysme_matrix *m : {&d.a, &d.b, &d.values, &d.left, &d.right, &d.squares})
+        *m = stack.take(*next++, m == &d.values || m == &d.squares ? 1 : 2);
+    d.a.upper = flags & UPPER;
+    d.is_full = flags & IS_FULL;
+    // A decomposition takes about ten times as long as a factorisation.
+    const int64_t width = d.is_full ? std::max(d.rows, d.columns) : std::min(d.rows, d.columns);
+    return stack.call(_pysme_decompose, d, 10 * width + d.sides, threads, mode);
+}
+
+// Returns None, or the first item that is not finite, counted from 0.
+inline py::object decompose(uint8_t goal, int flags, py::handle a, py::handle values,
+                            py::handle left, py::handle right, int64_t threads, uint8_t mode) {
+    _pysme_decomposition d = {};
+    d.goal = goal;
+    const auto found = find(d, {a, Py_None, values, left, right, Py_None}, threads, mode, flags);
+    return found.failed_item ? py::object(py::int_(found.failed_item - 1)) : py::none();
+}
+
+// Least squares for one matrix. Returns the rank, or None if `a` is not finite.
+inline py::object fit(py::handle a, py::handle b, py::handle values, py::handle x,
+                      py::handle squares, py::handle cutoff, int64_t threads, uint8_t mode) {
+    _pysme_decomposition d = {};
+    d.goal = _PYSME_FIND_LEAST_SQUARES;
+    d.sides = from_end(b, 1);
+    d.cutoff = PyFloat_AsDouble(cutoff.ptr());
+    const auto found = find(d, {a, b, values, x, Py_None, squares}, threads, mode);
+    return found.failed_item ? py::object(py::none()) : py::int_(found.count);
 }
 
 // Up to this order, checking the operands in Python is a good part of the time.
@@ -142,7 +171,7 @@ inline bool is_plain_matrix(py::handle given, int type_number, int least_axes, n
 // cholesky, solve or inv of one small, plain matrix. It returns None for any other, and on a
 // failure, and leaves those to Python.
 inline py::object solve_if_plain(uint8_t goal, int flags, py::handle a, py::handle b,
-                                 int64_t threads) {
+                                 int64_t threads, uint8_t mode) {
     if (!is_plain(a.ptr()) || PyArray_NDIM(as_array(a)) != 2) return py::none();
     const int type = PyArray_TYPE(as_array(a));
     const npy_intp order = from_end(a, 1);
@@ -158,7 +187,7 @@ inline py::object solve_if_plain(uint8_t goal, int flags, py::handle a, py::hand
     if (PyArray_NDIM(like) == 1) flags |= SIDE_IS_VECTOR;
     const py::object failure =
         solve(goal, is_cholesky ? PYSME_HERMITIAN : PYSME_GENERAL, flags, a,
-              is_cholesky ? made : none, none, b, is_cholesky ? none : made, none, threads);
+              is_cholesky ? made : none, none, b, is_cholesky ? none : made, none, threads, mode);
     return failure.is_none() ? result : py::object(py::none());
 }
 

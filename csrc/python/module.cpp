@@ -4,6 +4,7 @@
 #include "level3.h"
 #include "linalg.h"
 #include "linear.h"
+#include "patch/callers.h"
 #include "patch/dot.h"
 #include "patch/fortran.h"
 #include "patch/linalg.h"
@@ -71,7 +72,8 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     define_positional<linalg::solve_if_plain>(m, "solve_if_plain");
     define_positional<linalg::reflect>(m, "reflect");
     m.def("slab_records", _pysme_slab_records);
-    define_positional<linalg::orthogonalise>(m, "orthogonalise");
+    define_positional<linalg::decompose>(m, "decompose");
+    define_positional<linalg::fit>(m, "fit");
     define_positional<linalg::is_finite>(m, "is_finite");
 
     m.def("set_loops", patch::set_loops);
@@ -83,6 +85,11 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
         patch::crossovers[kind][is_complex] = macs;
     });
     m.def("beats_numpys_blas", patch::beats_numpys_blas);
+    m.def("takes_decomposition", [](uint8_t type, int64_t items, int64_t rows, int64_t columns) {
+        return patch::takes_decomposition(type, items, rows, columns,
+                                          patch::platform.numpy_is_on_accelerate);
+    });
+    m.def("is_drawing_samples", patch::is_drawing_samples);
     m.attr("LEAST_BOOL_SIDE") = patch::LEAST_BOOL_SIDE;
     m.def("stand_in", patch::make_stand_in);
     m.def("dot_stand_ins", patch::dot_stand_ins);

@@ -36,10 +36,14 @@ EXPECTED = {
     "gemm complex128": "01386a6a6e711dc7",
     "trmm complex128": "150b2d32a2ff457e",
     "trsm complex128": "996aacf8c2dfdbfa",
-    "linalg float32": "a1b3915113ffa055",
-    "linalg float64": "47203fefc86fb489",
-    "linalg complex64": "6fdcf3385f3b4565",
-    "linalg complex128": "d7d670477fef05a1",
+    "linalg float32": "fa322201705af720",
+    "linalg float64": "245eb22e7724b1e4",
+    "linalg complex64": "c7585832b03fc882",
+    "linalg complex128": "3b5664e8e90dc27a",
+    "spectra float32": "11f203aa38636951",
+    "spectra float64": "26f0d141985278e0",
+    "spectra complex64": "09f225ec607932c8",
+    "spectra complex128": "407230804dfad9b7",
 }
 
 
@@ -76,7 +80,18 @@ def _linalg(name: str) -> Array:
         a, b = matrix(order, order, name), matrix(order, 2, name)
         results += [linalg.solve(a, b), linalg.inv(a), *linalg.slogdet(a), *linalg.qr(a[:, :40])]
         results.append(linalg.cholesky(a + order * np.eye(order, dtype=name)))
-    results += linalg.lstsq(a[:, :6], b)[::3]
+    results.append(linalg.lstsq(a[:, :6], b)[0])
+    return np.concatenate([np.ravel(x) for x in results])
+
+
+def _spectra(name: str) -> Array:
+    """Sizes that are taken by lane, in one stage and in two."""
+    results = []
+    for order in (5, 37):
+        a = matrix(order + 4, order, name)
+        results += [*linalg.eigh(a[:order]), *linalg.svd(a), linalg.lstsq(a, a[::-1, 0])[3]]
+    if name == "float32":
+        results += [linalg.svdvals(matrix(290, 290, name)), linalg.eigvalsh(matrix(513, 513, name))]
     return np.concatenate([np.ravel(x) for x in results])
 
 
@@ -89,6 +104,7 @@ def recipes() -> dict[str, Callable[[], Array]]:
         found[f"trmm {name}"] = partial(_triangles, blas.trmm, name)
         found[f"trsm {name}"] = partial(_triangles, blas.trsm, name)
         found[f"linalg {name}"] = partial(_linalg, name)
+        found[f"spectra {name}"] = partial(_spectra, name)
     return {x: call for x, call in found.items() if "bfloat16" not in x or find_spec("ml_dtypes")}
 
 

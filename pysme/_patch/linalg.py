@@ -1,39 +1,57 @@
-"""The doors of ``numpy.linalg``: the loops of its gufuncs, and the gufunc of ``lstsq`` itself."""
+"""The doors of ``numpy.linalg``: the loops of some gufuncs, and other gufuncs themselves."""
 
 import contextlib
+import math
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.linalg import LinAlgError, _linalg
 
 from pysme import _core, linalg
+from pysme._arrays import converted
 from pysme._loops import type_code
 from pysme._machine import get_reproducible
 from pysme._patch.doors import Attempt, left_alone, replacing, tallied
-from pysme.linalg._system import Array
+from pysme.linalg._spectra import find_eigenvalues, find_singular_values, spoil
+from pysme.linalg._system import AS_SET, Array
 
 #: With fewer elements, NumPy is done before pysme's Python is.
-_LEAST_LSTSQ_ELEMENTS = 2**15
-#: In a squarer problem the singular values are most of the work, and LAPACK finds those either way.
-_LEAST_LSTSQ_ASPECT = 4
+_LEAST_ELEMENTS, _LEAST_LSTSQ_ELEMENTS = 2**7, 2**13
 #: Two libraries' singular values may differ by this share of the largest.
 _SINGULAR_VALUE_ERROR = 2.0**-46
 
 
-def _is_worthwhile(a: Array, dtype: np.dtype[np.generic]) -> bool:
-    short, long = sorted(a.shape)
-    return get_reproducible() or (
-        a.size >= _LEAST_LSTSQ_ELEMENTS
-        and long >= _LEAST_LSTSQ_ASPECT * short
-        and _core.beats_numpys_blas(type_code(dtype), long, short, short, True)
-    )
+def _decompose(
+    function: str, flag: bool, has_vectors: bool, a: Array, *, signature: str
+) -> Attempt:
+    """The flag asks for the upper triangle, or for full matrices."""
+    dtype, (*batch, rows, columns) = np.dtype(signature[0]), a.shape
+    sizes = (math.prod(batch), rows, columns)
+    if not (a.size and _core.takes_decomposition(type_code(dtype), *sizes)):
+        return None
+    if not get_reproducible():
+        # NumPy would lay out the results as the stack is laid out.
+        if sorted(steps := [abs(x) for x in a.strides[:-2]], reverse=True) != steps:
+            return None
+        # The samples of a seeded multivariate_normal follow the signs of the vectors.
+        if has_vectors and not batch and rows == columns and _core.is_drawing_samples():
+            return None
+    find = find_singular_values if function == "svd" else find_eigenvalues
+    work = partial(find, converted(a, dtype), flag, has_vectors, AS_SET)
+    results, failed = tallied(f"linalg.{function}", dtype, (*sizes, 0), work)
+    if failed is not None:
+        spoil(results, a, None if function == "svd" else flag)
+    # LAPACK's SVD gives NaNs for an infinity, or else never ends.
+    is_sure = failed is None or (function == "svd" and not np.isnan(a).any())
+    return tuple(results) if has_vectors else results[0], is_sure
 
 
 def _lstsq(a: Array, b: Array, rcond: object, *, signature: str) -> Attempt:
     dtype, cutoff = np.dtype(signature[0]), np.asarray(rcond)
     is_usual = a.ndim == b.ndim == 2 and a.size and cutoff.ndim == 0 and cutoff.dtype.kind in "fiu"
-    if not (is_usual and _is_worthwhile(a, dtype)):
+    if not (is_usual and _core.takes_decomposition(type_code(dtype), 1, *a.shape)):
         return None
     try:
         found = tallied(
@@ -51,6 +69,19 @@ def _lstsq(a: Array, b: Array, rcond: object, *, signature: str) -> Attempt:
     return found, bool(is_finite and gaps.min() > _SINGULAR_VALUE_ERROR)
 
 
+#: NumPy 2.0 has a gufunc for each of the two ways round, with `_m` or `_n` in its name.
+_STAND_INS: dict[str, Callable[..., Attempt]] = {
+    **{f"eigh_{x}": partial(_decompose, "eigh", x == "up", True) for x in ("lo", "up")},
+    **{f"eigvalsh_{x}": partial(_decompose, "eigvalsh", x == "up", False) for x in ("lo", "up")},
+    **{
+        f"svd{way}{kind}": partial(_decompose, "svd", kind == "_f", bool(kind))
+        for way in ("", "_m", "_n")
+        for kind in ("", "_s", "_f")
+    },
+    **dict.fromkeys(("lstsq", "lstsq_m", "lstsq_n"), _lstsq),
+}
+
+
 @contextlib.contextmanager
 def door() -> Iterator[None]:
     gufuncs = dict(getattr(getattr(_linalg, "_umath_linalg", None), "__dict__", {}))
@@ -62,14 +93,15 @@ def door() -> Iterator[None]:
                 _core.set_linalg_loops(gufunc, number, True)
                 undo.callback(_core.set_linalg_loops, gufunc, number, False)
                 found.add(name.split("_")[0])
-        # NumPy 2.0 has one for each of the two ways round.
-        for name in gufuncs.keys() & {"lstsq", "lstsq_m", "lstsq_n"}:
-            gufuncs[name] = _core.stand_in(gufuncs[name], _lstsq, _LEAST_LSTSQ_ELEMENTS)
-            found.add("lstsq")
-        if "lstsq" in found:
+        for name in (replaced := gufuncs.keys() & _STAND_INS):
+            least = _LEAST_LSTSQ_ELEMENTS if _STAND_INS[name] is _lstsq else _LEAST_ELEMENTS
+            gufuncs[name] = _core.stand_in(gufuncs[name], _STAND_INS[name], least)
+            found.add(name.split("_")[0])
+        if replaced:
             undo.enter_context(
                 replacing(_linalg, "_umath_linalg", types.SimpleNamespace(**gufuncs))
             )
-        for name in sorted({"solve", "inv", "cholesky", "det", "slogdet", "qr", "lstsq"} - found):
+        known = [*(name for name, _ in _core.linalg_gufuncs()), *_STAND_INS]
+        for name in sorted({x.split("_")[0] for x in known} - found):
             left_alone[f"numpy.linalg.{name}"] = "it does not call the gufuncs that pysme knows"
         yield

@@ -63,7 +63,7 @@ def _general_dot(a: Any, b: Any, has_out: bool, is_inner: bool) -> Attempt:
     if k != right.shape[-2:][0] or (dtype.kind == "b" and min(m, n) < _core.LEAST_BOOL_SIDE):
         return None
     is_lone = max(left.ndim, right.ndim) <= 2
-    if is_lone and not _core.beats_numpys_blas(type_code(dtype), m, n, k, False):
+    if is_lone and not _core.beats_numpys_blas(type_code(dtype), m, n, k):
         return None
     is_usual &= is_inner or left.ndim < 2 or right.ndim < 3 or not _DOT_OF_STACKS_WARNS
     is_usual &= dtype.kind not in "fc" or np.geterr()["under"] == "ignore"

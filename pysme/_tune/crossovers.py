@@ -17,6 +17,7 @@ _SIZES = {
     "products with a vector": (2**10, 2**23),
     "factorisations": (2**9, 2**29),
     "QR": (2**12, 2**27),
+    "decompositions": (2**9, 2**25),
 }
 #: Each size is this many times the last.
 _STEP = 2.5
@@ -28,7 +29,7 @@ def _draw(name: str, macs: float, rng: np.random.Generator) -> tuple[int, paired
     """A call of about this size, and its exact size."""
     numbers, kind = name.split(" ", 1)
     # NumPy factors in double precision, whatever it is given.
-    chars = ("fd" if numbers == "real" else "FD")[kind in ("factorisations", "QR") :]
+    chars = ("fd" if numbers == "real" else "FD")[not kind.startswith("products") :]
     array = partial(random_array, dtype=np.dtype(rng.choice(list(chars))))
     stretch = 2 ** rng.uniform(-1, 1)
     if kind == "products with a vector":
@@ -42,6 +43,8 @@ def _draw(name: str, macs: float, rng: np.random.Generator) -> tuple[int, paired
     a = array((n, n))
     if kind == "QR":
         return 2 * n**3, partial(np.linalg.qr, array((2 * n, n)))
+    if kind == "decompositions":
+        return n**3, partial(np.linalg.eigh if rng.random() < 0.5 else np.linalg.svd, a)
     a = a + a.conj().T + n * np.eye(n)
     calls = [partial(np.linalg.solve, a, a[0]), partial(np.linalg.cholesky, a)]
     return n**3, [*calls, partial(np.linalg.inv, a)][rng.integers(3)]

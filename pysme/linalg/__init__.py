@@ -1,6 +1,6 @@
-"""Solves and factorisations, with the signatures of ``numpy.linalg`` and ``scipy.linalg``.
+"""Solves and decompositions, with the signatures of ``numpy.linalg`` and ``scipy.linalg``.
 
-Every function takes stacks, and ``threads=``. float32 is computed in float32.
+Every function takes stacks, ``threads=`` and ``reproducible=``. float32 is computed in float32.
 
 >>> solve([[2, 0], [0, 4]], [2, 2])
 array([1. , 0.5])
@@ -13,6 +13,8 @@ from numpy.linalg import LinAlgError
 from pysme.linalg._factors import cho_factor, cho_solve, lu_factor, lu_solve, solve_triangular
 from pysme.linalg._least_squares import lstsq
 from pysme.linalg._qr import qr
+from pysme.linalg._rank import matrix_rank, pinv
+from pysme.linalg._spectra import eigh, eigvalsh, svd, svdvals
 from pysme.linalg._square import cholesky, det, inv, slogdet, solve
 
 __all__ = [
@@ -21,12 +23,18 @@ __all__ = [
     "cho_solve",
     "cholesky",
     "det",
+    "eigh",
+    "eigvalsh",
     "inv",
     "lstsq",
     "lu_factor",
     "lu_solve",
+    "matrix_rank",
+    "pinv",
     "qr",
     "slogdet",
     "solve",
     "solve_triangular",
+    "svd",
+    "svdvals",
 ]

@@ -23,12 +23,13 @@ from pysme._core import (
     UNIT_TRIANGULAR,
     UPPER,
 )
-from pysme._machine import thread_ceiling
 from pysme.linalg._system import (
     Array,
+    Settings,
     copy_as,
     noise_message,
     place,
+    settings,
     solution_shape,
     source_and_result,
     warn_of_singularity,
@@ -71,9 +72,10 @@ def cho_factor(
     check_finite: bool = True,
     *,
     threads: int | None = None,
+    reproducible: bool | None = None,
 ) -> tuple[Array, Any]:
     """The Cholesky factor and ``lower``, for ``cho_solve``. The other triangle means nothing."""
-    ceiling = 0 if threads is None else thread_ceiling(threads)
+    how = settings(threads, reproducible)
     given = np.atleast_2d(as_array(a, overwrite_a))
     _check_square("a", given)
     given, factor = source_and_result(
@@ -82,7 +84,7 @@ def cho_factor(
     if check_finite:
         _check_finite("a", given)
     flags = (0 if lower else UPPER) | (0 if overwrite_a and factor is given else CLEARS)
-    failure = _core.solve(FACTOR, HERMITIAN, flags, given, factor, None, None, None, None, ceiling)
+    failure = _core.solve(FACTOR, HERMITIAN, flags, given, factor, None, None, None, None, *how)
     batch = given.shape[:-2]
     if failure:
         raise LinAlgError(
@@ -98,9 +100,10 @@ def lu_factor(
     check_finite: bool = True,
     *,
     threads: int | None = None,
+    reproducible: bool | None = None,
 ) -> tuple[Array, Array]:
     """L and U in one array, and the row that each was swapped with. A singular ``a`` only warns."""
-    ceiling = 0 if threads is None else thread_ceiling(threads)
+    how = settings(threads, reproducible)
     given = as_array(a, overwrite_a)
     if given.ndim < 2:
         raise ValueError(f"a must be a matrix or a stack of them, but has shape {given.shape}")
@@ -112,7 +115,7 @@ def lu_factor(
     batch = given.shape[:-2]
     pivots = np.empty((*batch, min(given.shape[-2:])), np.int32)
     failure = _core.solve(
-        FACTOR, GENERAL, SEEKS_NOISE, given, factors, pivots, None, None, None, ceiling
+        FACTOR, GENERAL, SEEKS_NOISE, given, factors, pivots, None, None, None, *how
     )
     if failure:
         column, where = failure[1], place(failure[0], batch)
@@ -122,17 +125,16 @@ def lu_factor(
 
 
 def _solve_with(
-    how: tuple[int, int, int],
+    kind: tuple[int, int, int],
     factors: Array,
     pivots: Array | None,
     b: ArrayLike,
     overwrite_b: bool,
     check_finite: bool,
-    threads: int | None,
+    how: Settings,
 ) -> Array:
-    """``how`` is the native call's goal, structure and flags."""
-    ceiling = 0 if threads is None else thread_ceiling(threads)
-    (goal, structure, flags), sides = how, as_array(b, overwrite_b)
+    """``kind`` is the native call's goal, structure and flags."""
+    (goal, structure, flags), sides = kind, as_array(b, overwrite_b)
     dtype = blas_dtype(factors, sides)
     stacked_pivots = [pivots.shape[:-1]] if pivots is not None and pivots.ndim > 1 else []
     shape = solution_shape(factors.shape, sides.shape, *stacked_pivots)
@@ -154,7 +156,7 @@ def _solve_with(
             f"singular matrix: resolution failed at diagonal {column}"
             + place(item, factors.shape[:-2])
         )
-    _core.solve(goal, structure, flags, factors, None, pivots, sides, x, None, ceiling)
+    _core.solve(goal, structure, flags, factors, None, pivots, sides, x, None, *how)
     return x
 
 
@@ -165,6 +167,7 @@ def cho_solve(
     check_finite: bool = True,
     *,
     threads: int | None = None,
+    reproducible: bool | None = None,
 ) -> Array:
     """The x of ``a @ x = b``, given what ``cho_factor(a)`` returned."""
     c, lower = c_and_lower
@@ -174,8 +177,10 @@ def cho_solve(
         if np.any(lower) and not np.all(lower):
             raise ValueError("the factors of a stack must be all lower or all upper")
         lower = np.any(lower)
-    how = (SOLVE, HERMITIAN, 0 if lower else UPPER)
-    return _solve_with(how, factor, None, b, overwrite_b, check_finite, threads)
+    kind = (SOLVE, HERMITIAN, 0 if lower else UPPER)
+    return _solve_with(
+        kind, factor, None, b, overwrite_b, check_finite, settings(threads, reproducible)
+    )
 
 
 def lu_solve(
@@ -186,6 +191,7 @@ def lu_solve(
     check_finite: bool = True,
     *,
     threads: int | None = None,
+    reproducible: bool | None = None,
 ) -> Array:
     """The x of ``a @ x = b``, given what ``lu_factor(a)`` returned.
 
@@ -202,9 +208,15 @@ def lu_solve(
     ):
         raise ValueError(f"piv must hold whole numbers from 0 to {order - 1}")
     transposition = _transposition(trans)
-    how = (SOLVE_TRANSPOSED if transposition else SOLVE, GENERAL, CONJUGATE * (transposition == 2))
+    kind = (SOLVE_TRANSPOSED if transposition else SOLVE, GENERAL, CONJUGATE * (transposition == 2))
     return _solve_with(
-        how, factors, copy_as(pivots, np.dtype(np.int32)), b, overwrite_b, check_finite, threads
+        kind,
+        factors,
+        copy_as(pivots, np.dtype(np.int32)),
+        b,
+        overwrite_b,
+        check_finite,
+        settings(threads, reproducible),
     )
 
 
@@ -218,6 +230,7 @@ def solve_triangular(
     check_finite: bool = True,
     *,
     threads: int | None = None,
+    reproducible: bool | None = None,
 ) -> Array:
     """The x of ``a @ x = b``, for one triangle of ``a``. ``trans`` is as in ``lu_solve``.
 
@@ -227,6 +240,8 @@ def solve_triangular(
     triangle, transposition = as_array(a), _transposition(trans)
     _check_square("a", triangle)
     flags = UPPER * (bool(lower) == bool(transposition)) | CONJUGATE * (transposition == 2)
-    how = (SOLVE, UNIT_TRIANGULAR if unit_diagonal else TRIANGULAR, flags)
+    kind = (SOLVE, UNIT_TRIANGULAR if unit_diagonal else TRIANGULAR, flags)
     triangle = triangle.mT if transposition else triangle
-    return _solve_with(how, triangle, None, b, overwrite_b, check_finite, threads)
+    return _solve_with(
+        kind, triangle, None, b, overwrite_b, check_finite, settings(threads, reproducible)
+    )

@@ -1,4 +1,4 @@
-"""Householder's QR of one working copy, for ``qr`` and ``lstsq``."""
+"""Householder's QR of one working copy."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from pysme import _core
 from pysme._arrays import is_ready
 from pysme._core import CLEARS, GENERAL, QR
 from pysme._loops import type_code
-from pysme.linalg._system import Array, DType, Shape
+from pysme.linalg._system import Array, DType, Settings, Shape
 
 
 def is_tall(shape: Shape, dtype: DType) -> bool:
@@ -22,33 +22,22 @@ def _readable(a: Array, to: Array) -> Array:
     return to
 
 
-def factor(a: Array, to: Array, count: int, ceiling: int, q: Array | None = None) -> Array:
+def factor(a: Array, to: Array, count: int, how: Settings, q: Array | None = None) -> Array:
     """In LAPACK's form. Returns the taus of ``count`` reflections. With a ``q``, R is clean."""
     taus, flags = np.empty((*a.shape[:-2], count), to.dtype), 0 if q is None else CLEARS
-    _core.solve(QR, GENERAL, flags, _readable(a, to), to, taus, None, q, None, ceiling)
+    _core.solve(QR, GENERAL, flags, _readable(a, to), to, taus, None, q, None, *how)
     return taus
 
 
-class Reflections:
-    """Of the first ``count`` columns of a matrix or a stack. Later columns undergo them too."""
-
-    def __init__(
-        self, a: Array, dtype: DType, count: int, ceiling: int, *, overwrite: bool
-    ) -> None:
-        (*batch, rows, columns), self._count, self._ceiling = a.shape, count, ceiling
-        self._factors = factors = a if overwrite else np.empty(a.shape, dtype)
-        length = _core.slab_records(type_code(dtype), rows, columns, count)
-        self._records = records = np.empty((*batch, length), dtype)
-        #: For each later column, the sum of the squares of what it has below R.
-        self.leftovers = np.zeros((*batch, columns - count), dtype.char.lower())
-        squares = self.leftovers if count < min(rows, columns) else None
-        _core.reflect(_readable(a, factors), factors, records, count, None, None, squares, ceiling)
-
-    def r(self) -> Array:
-        return np.triu(self._factors[..., : self._count, :])
-
-    def times(self, b: Array | None, sides: int) -> Array:
-        """Q b, for a b of ``count`` rows. Without one, the first ``sides`` columns of Q."""
-        x = np.empty((*self._factors.shape[:-1], sides), self._factors.dtype)
-        _core.reflect(self._factors, None, self._records, self._count, b, x, None, self._ceiling)
-        return x
+def in_slabs(a: Array, dtype: DType, has_q: bool, how: Settings) -> list[Array]:
+    """The thin Q, if it is wanted, and R."""
+    *batch, rows, columns = a.shape
+    count, factors = min(rows, columns), np.empty(a.shape, dtype)
+    records = np.empty((*batch, _core.slab_records(type_code(dtype), rows, columns, count)), dtype)
+    _core.reflect(_readable(a, factors), factors, records, None, *how)
+    r = np.triu(factors[..., :count, :])
+    if not has_q:
+        return [r]
+    q = np.empty((*batch, rows, count), dtype)
+    _core.reflect(factors, None, records, q, *how)
+    return [q, r]

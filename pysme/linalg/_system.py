@@ -8,13 +8,29 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
+from pysme import _core
 from pysme._arrays import is_ready
+from pysme._machine import as_flag, thread_ceiling
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+#: The ceiling of threads and the mode, as the native calls end with them.
+Settings: TypeAlias = tuple[int, int]
+
+AS_SET: Settings = (0, _core.MODE_AS_SET)
+#: Up to this order, determinants and decompositions are in double precision, as NumPy's all are.
+TINY_ORDER = 3
 
 _DTYPES: dict[str, DType] = {char: np.dtype(char) for char in "fdFD"}
+
+
+def settings(threads: int | None, reproducible: bool | None) -> Settings:
+    ceiling = 0 if threads is None else thread_ceiling(threads)
+    if reproducible is None:
+        return ceiling, _core.MODE_AS_SET
+    is_wanted = as_flag(reproducible, "reproducible")
+    return ceiling, _core.REPRODUCIBLE_MODE if is_wanted else _core.DEFAULT_MODE
 
 
 def result_dtype(a: Array, b: Array | None = None) -> DType:

@@ -218,6 +218,9 @@ def test_a_tiny_stack_and_patched_numpy(backend, rng, dtype):
 @pytest.mark.parametrize("dtype", [x for x in BLAS_DTYPES if np.dtype(x).kind == "f"])
 def test_each_step_is_rounded_once_even_at_a_subnormal_halfway_point(variant, rng, dtype):
     limits = np.finfo(dtype)
+    # Below a power of two the numbers are closer, so a smaller term counts.
+    a, b = np.array([[1, -0.75], [1, 0.45 * limits.eps]], dtype)
+    assert pysme.matmul(a, b, reproducible=True) == 1 - limits.epsneg
     tiny, near = float(limits.smallest_subnormal), float(limits.eps)
     # (1 + eps)(1 - eps) / 2 of the least subnormal is just short of a tie that rounds up.
     a = np.array([[1, (1 + near) * 2.0**-60]], dtype)

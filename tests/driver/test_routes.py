@@ -176,8 +176,12 @@ def test_the_smallest_stack():
         eye = np.eye(side, dtype="f")
         found.extend(side * x(eye)[..., 5, 5] for x in (pysme.linalg.inv, pysme.linalg.cholesky))
         found.append(side * pysme.linalg.qr([eye] * 2).Q[:, 5, 5])
+        tall = np.tile(eye[:, :9], (400, 1))
+        found.extend([side * pysme.linalg.eigh(eye)[0], side * pysme.linalg.svd(eye).S])
+        found.append(side * pysme.linalg.svd(tall, False).S.round() / 20)
+        found.append(side * pysme.linalg.lstsq(tall, tall.sum(1))[0].round())
         with pysme.patch_numpy():
-            found.extend([a @ a, stack @ stack])
+            found.extend([a @ a, stack @ stack, side * np.linalg.svd(eye[:, 1:]).S])
     for size in (32 << 10, 128 << 10):
         try:
             threading.stack_size(size)
@@ -186,7 +190,7 @@ def test_the_smallest_stack():
         except (ValueError, RuntimeError):
             pass
     thread.join()
-    assert found[0] == expected and len(found) == 12 and all((x == side).all() for x in found[1:])
+    assert found[0] == expected and len(found) == 17 and all((x == side).all() for x in found[1:])
     """
     run_python(code)
     if not EMULATED:

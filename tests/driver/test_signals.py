@@ -125,6 +125,9 @@ ENDLESS = """
         "pysme.linalg.det(np.broadcast_to(np.eye(30) + np.ones((9, 1, 1)), (vast, 9, 30, 30)))",
         "pysme.linalg.inv(ones(8000, 8000))",
         "pysme.linalg.qr(ones(5000, 5000))",
+        "pysme.linalg.eigh(np.random.rand(3000, 3000))",
+        "pysme.linalg.svd(np.random.rand(3000, 3000))",
+        "pysme.linalg.svd(np.broadcast_to(np.random.rand(16, 16), (vast // 4, 16, 16)), 0, 0)",
         "pysme.pack(np.broadcast_to(np.float32(1), (2 * vast, 1)), storage='int8')",
     ],
 )

@@ -8,11 +8,12 @@ from support import run_python
 #: The module of each set of tests, the functions that it should call instead, and the least count.
 THEIR_TESTS = {
     "numpy.linalg": (
-        "cholesky solve inv det slogdet qr lstsq",
+        "cholesky solve inv det slogdet qr lstsq eigh eigvalsh svd svdvals pinv matrix_rank",
         ["test_linalg"],
         "TestSolve or TestInv or TestDet or TestLstsq or TestQR or TestCholesky or byteorder"
-        " or multiloop or commontype",
-        150,
+        " or multiloop or commontype or TestEigh or TestEigvalsh or TestSVD or TestPinv"
+        " or MatrixRank or reduced_rank or pinv_rtol",
+        200,
     ),
     "scipy.linalg": (
         "cho_factor cho_solve lu_factor lu_solve solve_triangular",

@@ -1,4 +1,4 @@
-"""The tests of NumPy and scikit-learn end patched as they do unpatched."""
+"""The tests of NumPy, SciPy and scikit-learn end patched as they do unpatched."""
 
 import xml.etree.ElementTree
 
@@ -12,6 +12,12 @@ NUMPY += ["numpy.lib.tests.test_function_base", "numpy.linalg.tests.test_linalg"
 FUNCTIONS = "matmul or dot or inner or matvec or vecmat or einsum or cov or corrcoef or linalg"
 SUITES = {
     "numpy": (NUMPY, f"({FUNCTIONS}) and not big_matrix and not blas64 and not huge", 600),
+    "scipy": (
+        [f"scipy.linalg.tests.test_{x}" for x in ("decomp", "basic", "decomp_polar", "procrustes")],
+        "(eigh or eigvalsh or svd or pinv or lstsq or orth or null_space or polar or procrustes)"
+        " and not banded and not tridiagonal and not gh14001 and not nofegfault",
+        200,
+    ),
     "linear models": (["sklearn.linear_model"], "", 2000),
     "decomposition": (["sklearn.decomposition"], "", 500),
     "clustering": (["sklearn.cluster"], "", 400),
@@ -51,7 +57,9 @@ def outcomes(folder, name, before="", after="", only=()):
 
 
 # In reproducible mode the patch takes even the smallest operands, which most of these tests have.
-@pytest.mark.parametrize(("name", "takes_all"), [*((x, False) for x in SUITES), ("numpy", True)])
+@pytest.mark.parametrize(
+    ("name", "takes_all"), [*((x, False) for x in SUITES), ("numpy", True), ("scipy", True)]
+)
 def test_theirs_pass_while_patched(tmp_path, name, takes_all):
     before = f"pysme.patch_numpy(); pysme.set_reproducible({takes_all})"
     passed, failed = outcomes(tmp_path, name, before, "assert pysme._core.calls() > 100")

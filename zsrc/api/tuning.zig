@@ -34,6 +34,7 @@ const owners = .{
     @import("../ops/level3/Leaf.zig"),
     @import("../ops/linalg/Tools.zig"),
     @import("../ops/linalg/Stack.zig"),
+    @import("../ops/spectral/Method.zig"),
 };
 
 pub const Number = struct { name: []const u8, value: *i64 };

@@ -1,6 +1,7 @@
 //! The types of pysme.h and pysme_private.h, for the library and for its Zig clients.
 pub const matrix = @import("../matrix.zig");
 const linalg = @import("../ops/linalg/types.zig");
+const spectral = @import("../ops/spectral/types.zig");
 
 pub const Status = enum(c_int) {
     ok,
@@ -43,6 +44,9 @@ pub const Scrutiny = linalg.Scrutiny;
 pub const System = linalg.System;
 pub const SystemAxis = linalg.SystemAxis;
 pub const Failure = linalg.Failure;
+pub const Decomposition = spectral.Decomposition;
+pub const Wanted = spectral.Wanted;
+pub const Findings = spectral.Findings;
 
 pub const Verdict = enum(u8) { sure, doubtful, undone };
 pub const Reports = ?*const fn () callconv(.c) bool;
@@ -84,12 +88,12 @@ pub const Explanation = extern struct {
 /// Which function of pysme.h a product is for.
 pub const Routine = enum(u8) { gemm, rank2k, trmm, trsm };
 
-pub const Depth = enum(u8) { given, by_side, rows, shorter, factored };
+pub const Depth = enum(u8) { given, by_side, rows, shorter, factored, decomposed };
 
 pub const FortranRoutine = extern struct {
     name: [*:0]const u8,
     family: [*:0]const u8,
-    address: usize,
+    function: *const fn ([*]const usize) callconv(.c) Verdict,
     type: matrix.Type,
     depth: Depth,
     sizes: [3]u8,

@@ -249,6 +249,15 @@ pub fn system(s: *api.System) Error!void {
     if (s.sides > 0) try view(&s.x, s.rows, s.sides, 1);
 }
 
+pub fn decomposition(d: *const api.Decomposition) Error!void {
+    if (!d.a.type.isBlas()) return error.BadType;
+    // A slot is a 32-bit row.
+    if (@max(d.rows, d.columns) > std.math.maxInt(i32) - 256) return error.BadSize;
+    // No memory could hold the working copies of more, and their sizes would overflow.
+    if (@max(d.rows, d.columns) *| @max(@min(d.rows, d.columns), d.sides) >= limit >> 8) return error.NoMemory;
+    try view(&d.a, d.rows, d.columns, 1);
+}
+
 pub fn sumsFor(reproducible: bool, allow_f16_sums: bool) table.Sums {
     return if (reproducible) .reproducible else if (allow_f16_sums) .in_f16_if_faster else .usual;
 }

@@ -4,7 +4,7 @@ const Direct = @import("../engine/Direct.zig");
 const choice = @import("../engine/choice.zig");
 const staging = @import("../engine/staging.zig");
 const table = @import("../engine/table.zig");
-const Block = @import("../magnitudes.zig").Block;
+const magnitudes = @import("../magnitudes.zig");
 const matrix = @import("../matrix.zig");
 const Job = @import("../ops/matmul/Job.zig");
 const Problem = @import("../product/Problem.zig");
@@ -18,6 +18,7 @@ const products = @import("products.zig");
 const systems_api = @import("systems.zig");
 const api = @import("types.zig");
 const validate = @import("validate.zig");
+const Block = magnitudes.Block;
 const Matrix = matrix.Matrix;
 const Verdict = api.Verdict;
 
@@ -172,7 +173,8 @@ const Attempt = struct {
         for (attempt.systems) |given| {
             var system = given;
             system.scrutiny, system.stops_if_suspect = .{ .wary, !attempt.is_reproducible };
-            const status = systems_api._pysme_solve(&system, attempt.axes.ptr, attempt.axes.len, null, attempt.failure);
+            const axes = attempt.axes;
+            const status = systems_api._pysme_solve(&system, axes.ptr, axes.len, null, .as_set, attempt.failure);
             const has_failed = status != .ok or attempt.failure.column != 0;
             if (has_failed or attempt.failure.suspect_item != 0)
                 attempt.verdict = if (status == .ok) .doubtful else .undone;
@@ -249,4 +251,37 @@ fn restoreOtherTriangle(a: Matrix, from: Matrix, order: i64) void {
         if (if (i == j) a.structure == .unit_triangular else (i > j) == a.upper) a.put(i, j, from.get(i, j));
         if (i == j and a.structure == .hermitian) a.put(i, j, .{ a.get(i, j)[0], 0 });
     };
+}
+
+/// It needs no backup, since it fails before it writes, and least squares has room of its own for X.
+export fn _pysme_decompose_wary(given: *const api.Decomposition, count: *i64) Verdict {
+    const Decomposing = struct {
+        given: *const api.Decomposition,
+        findings: api.Findings = .{},
+        status: api.Status = .ok,
+
+        fn run(own: *@This()) void {
+            own.status = systems_api._pysme_decompose(own.given, null, 0, null, .as_set, &own.findings);
+        }
+    };
+    var own: Decomposing = .{ .given = given };
+    borrowed_stack.call(&own, Decomposing.run) catch return leaving(.undone);
+    if (own.status != .ok) return leaving(.undone);
+    count.* = own.findings.count;
+    const is_fit = given.goal == .least_squares and !isReproducible();
+    return if (own.findings.failed_item != 0 or (is_fit and isDoubtfulFit(given))) .doubtful else .sure;
+}
+
+/// Another library could put a singular value near the cutoff on its other side.
+fn isDoubtfulFit(given: *const api.Decomposition) bool {
+    const largest, const margin = .{ given.values.get(0, 0)[0], 64 * magnitudes.epsilon(given.a.type) };
+    for (0..@intCast(@min(given.rows, given.columns))) |i| {
+        if (!(@abs(given.values.get(@intCast(i), 0)[0] / largest - given.cutoff) > margin)) return true;
+    }
+    const squares: Block = .{
+        .m = given.squares,
+        .rows = given.sides,
+        .columns = @intFromBool(given.rows > given.columns),
+    };
+    return !squares.isFinite() or !Block.isFinite(.{ .m = given.left, .rows = given.columns, .columns = given.sides });
 }

@@ -54,7 +54,17 @@ pub const Substitution = extern struct {
 
 pub const Swaps = extern struct { count: i64, columns: i64, a: View, pivots: [*]const i32, backwards: bool };
 
-pub const Items = extern struct { items: ?[*]const usize = null, row_stride: i64 = 0, column_stride: i64 = 0 };
+pub const Items = extern struct {
+    items: ?[*]const usize = null,
+    row_stride: i64 = 0,
+    column_stride: i64 = 0,
+
+    /// Matrices like `m`, or none if that is absent.
+    pub fn of(addresses: [*]const usize, m: matrix.Matrix) Items {
+        if (m.data == 0) return .{};
+        return .{ .items = addresses, .row_stride = m.row_stride, .column_stride = m.column_stride };
+    }
+};
 
 pub const Systems = extern struct {
     count: i64,

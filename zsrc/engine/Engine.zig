@@ -44,6 +44,7 @@ multiply: contract.multiply.Multiplier,
 move: contract.move.Mover,
 finish: contract.finish.Finisher,
 factor: contract.factor.Factorer,
+decompose: contract.decompose.Decomposer,
 
 fn Rules(comptime kind: Kind) type {
     return if (kind == .cores) cores else units;

@@ -123,7 +123,7 @@ fn load(index: usize, topology: *const Topology) ?*const Engine {
     const sums: Sums = if (d.sum_type == .f16) .in_f16_if_faster else .usual;
     const core = if (is_core) engine else (lookUp(d.a_type, d.b_type, sums) orelse return null).core;
     if (!is_core) {
-        kernel = .{ .move = core.move, .finish = core.finish, .factor = core.factor };
+        kernel = .{ .move = core.move, .finish = core.finish, .factor = core.factor, .decompose = core.decompose };
         source.describe(&kernel);
     }
     engine.* = .{
@@ -136,6 +136,7 @@ fn load(index: usize, topology: *const Topology) ?*const Engine {
         .move = kernel.move,
         .finish = kernel.finish,
         .factor = kernel.factor,
+        .decompose = kernel.decompose,
     };
     if (!is_core) choice.addLimits(&engine.traits, core);
     return engine;

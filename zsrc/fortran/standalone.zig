@@ -14,6 +14,7 @@ extern fn _pysme_solve(
     axes: ?[*]api.SystemAxis,
     count: usize,
     ?*const api.Options,
+    api.Mode,
     *api.Failure,
 ) api.Status;
 extern fn pysme_get_reproducible() bool;
@@ -45,8 +46,8 @@ pub fn multiply(family: level3.Family, p: *const api.Product) api.Verdict {
 /// Runs the systems in turn, until one fails.
 pub fn solve(systems: []const api.System, failure: *api.Failure) api.Verdict {
     for (systems) |*system| {
-        var status = _pysme_solve(system, null, 0, null, failure);
-        if (status == .no_memory) status = _pysme_solve(system, null, 0, &.{ .threads = 1 }, failure);
+        var status = _pysme_solve(system, null, 0, null, .as_set, failure);
+        if (status == .no_memory) status = _pysme_solve(system, null, 0, &.{ .threads = 1 }, .as_set, failure);
         if (needsPlainLoops(status))
             failure.column = frugal.solve(system)
         else if (status != .ok)

@@ -1,5 +1,6 @@
 //! Every Fortran routine that pysme has. The exports of libpysme_blas and the patch's stand-ins follow from it.
 const api = @import("../api/types.zig");
+const drivers = @import("drivers.zig");
 const lapack = @import("lapack.zig");
 const level3 = @import("level3.zig");
 const signatures = @import("signatures.zig");
@@ -16,7 +17,24 @@ const Family = struct {
     is_only_complex: bool = false,
     /// False for one that only stands in for another library's, which it needs for what is illegal.
     is_exported: bool = true,
+    /// Of a driver, by name.
+    arguments: ?[]const u8 = null,
+
+    fn driver(comptime name: [:0]const u8, comptime arguments: []const u8) Family {
+        const places = drivers.placesOf(arguments, false);
+        return .{
+            .name = name,
+            .depth = .decomposed,
+            .sizes = .{ places.get(if (places.get(.m) != 0) .m else .n), places.get(.n), 0 },
+            .length = places.get(.lwork),
+            .complex_name = if (name[0] == 's') "he" ++ name[2..] else null,
+            .is_exported = false,
+            .arguments = arguments,
+        };
+    }
 };
+
+const subset = "vl vu il iu abstol found w z ldz";
 
 const families = [_]Family{
     .{ .name = "gemm", .depth = .given, .sizes = .{ 3, 4, 5 } },
@@ -47,6 +65,16 @@ const families = [_]Family{
         .complex_name = "ungqr",
         .is_exported = false,
     },
+    .driver("syev", "jobz uplo n a lda w work lwork rwork info"),
+    .driver("syevd", "jobz uplo n a lda w work lwork rwork lrwork iwork liwork info"),
+    .driver("syevr", "jobz range uplo n a lda " ++ subset ++ " isuppz work lwork rwork lrwork iwork liwork info"),
+    .driver("syevx", "jobz range uplo n a lda " ++ subset ++ " work lwork rwork iwork ifail info"),
+    .driver("sygv", "itype jobz uplo n a lda b ldb w work lwork rwork info"),
+    .driver("sygvd", "itype jobz uplo n a lda b ldb w work lwork rwork lrwork iwork liwork info"),
+    .driver("sygvx", "itype jobz range uplo n a lda b ldb " ++ subset ++ " work lwork rwork iwork ifail info"),
+    .driver("gesdd", "jobz m n a lda s u ldu vt ldvt work lwork rwork iwork info"),
+    .driver("gesvd", "jobu jobvt m n a lda s u ldu vt ldvt work lwork rwork info"),
+    .driver("gelsd", "m n nrhs a lda b ldb s rcond rank work lwork rwork iwork info"),
 };
 
 pub const Routine = struct {

@@ -1,6 +1,6 @@
-// The contract between the Zig driver and the C kernels. It has four parts: multiplying, moving,
-// finishing and factoring. zsrc/contract mirrors each part, and its conformance tests hold every
-// kernel to it. docs/architecture.md defines the terms.
+// The contract between the Zig driver and the C kernels. It has five parts: multiplying, moving,
+// finishing, factoring and decomposing. zsrc/contract mirrors each part, and its conformance tests
+// hold every kernel to it. docs/architecture.md defines the terms.
 //
 // 1. Every entry is an ordinary C function. Streaming mode and ZA begin and end inside it. It
 //    allocates nothing, starts no thread, and touches no global. The driver holds back signals
@@ -9,6 +9,7 @@
 // 3. An entry that a kernel lacks is null.
 #pragma once
 
+#include "decompose.h"
 #include "factor.h"
 #include "finish.h"
 #include "move.h"
@@ -19,6 +20,7 @@ typedef struct {
     kernel_mover move;
     kernel_finisher finish;
     kernel_factorer factor;
+    kernel_decomposer decompose;
 } kernel;
 
 // Each build of a kernel defines one function, KERNEL_NAME, that fills in a `kernel`. A matrix unit

@@ -25,6 +25,11 @@ INLINE vector multiply_add(vector sums, vector a, vector b) {
     return __builtin_convertvector((doubles)(((masks)total + was_rounded_up) | (is_inexact & 1)),
                                    vector);
 }
+#elif defined(EXTENSION_fused) && !defined(__ARM_FEATURE_FMA)
+#include "fused.h"
+INLINE vector multiply_add(vector sums, vector a, vector b) {
+    return (vector){fused(a[0], b[0], sums[0]), fused(a[1], b[1], sums[1])};
+}
 #elif defined(EXTENSION_fused)
 INLINE vector multiply_add(vector sums, vector a, vector b) {
     return __builtin_elementwise_fma(a, b, sums);

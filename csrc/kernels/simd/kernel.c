@@ -5,11 +5,17 @@
 #include "multiply/gemv.h"
 #include "multiply/peak.h"
 #if BLAS_TYPE
+#include "decompose/chase.h"
+#include "decompose/jacobi.h"
 #include "factor/elimination.h"
 #include "factor/substitution.h"
 #include "factor/swap.h"
 #include "factor/systems.h"
 #include "factor/triangle.h"
+#endif
+#define HAS_SECULAR (BLAS_TYPE && SUM_BYTES == 8 && PARTS == 1)
+#if HAS_SECULAR
+#include "decompose/secular.h"
 #endif
 #if PARTS == 2
 #include "finish/combine.h"
@@ -56,6 +62,10 @@ HIDDEN void KERNEL_NAME(kernel *entries) {
 #if BLAS_TYPE
     entries->factor =
         (kernel_factorer){triangle, factor_panel, substitute, swap_rows, solve_systems};
+    entries->decompose = (kernel_decomposer){.chase = chase, .small_spectra = small_spectra};
+#endif
+#if HAS_SECULAR
+    entries->decompose.secular = secular;
 #endif
 #if PARTS == 1
     entries->multiply.tiny = tiny;

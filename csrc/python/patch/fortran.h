@@ -10,14 +10,11 @@
 
 namespace patch {
 
-// Every argument is a pointer, and gemm has the most. A routine ignores those that it does not
-// have, and the others leave room for the lengths that Fortran passes with its letters.
-#define FORTRAN_PARAMETERS                                                                         \
-    int *a, int *b, int *c, int *d, int *e, int *f, int *g, int *h, int *i, int *j, int *k,        \
-        int *l, int *m, int *n, int *o
-#define FORTRAN_ARGUMENTS a, b, c, d, e, f, g, h, i, j, k, l, m, n, o
-// Only libpysme's return anything, which is a _pysme_verdict.
-using Routine = uint8_t (*)(FORTRAN_PARAMETERS);
+// Every argument is a pointer. zheevr has the most, and Fortran passes the lengths of its letters
+// after them. A routine ignores those that it does not have.
+constexpr size_t MOST_ARGUMENTS = 23 + 3;
+template <size_t> using Argument = void *;
+using Places = std::make_index_sequence<MOST_ARGUMENTS>;
 
 constexpr size_t ROUTINE_COUNT = _PYSME_FORTRAN_ROUTINES;
 // SciPy's modules may reach one routine at several addresses: under Accelerate's old name and its
@@ -25,7 +22,7 @@ constexpr size_t ROUTINE_COUNT = _PYSME_FORTRAN_ROUTINES;
 constexpr size_t ORIGINALS_EACH = 3;
 
 inline _pysme_routine our_routines[ROUTINE_COUNT];
-inline Routine original_routines[ROUTINE_COUNT * ORIGINALS_EACH];
+inline uintptr_t original_routines[ROUTINE_COUNT * ORIGINALS_EACH];
 
 // These routines cannot raise, so the exception comes as their caller returns to Python.
 inline void raise_no_memory_soon() {
@@ -36,54 +33,66 @@ inline void raise_no_memory_soon() {
     Py_AddPendingCall([](void *) { return raise_status(PYSME_NO_MEMORY), -1; }, nullptr);
 }
 
-[[gnu::noinline]] inline void call_routine(FORTRAN_PARAMETERS, size_t slot) {
+template <size_t... places>
+void call_original(uintptr_t address, void *const *arguments, std::index_sequence<places...>) {
+    reinterpret_cast<void (*)(Argument<places>...)>(address)(arguments[places]...);
+}
+
+[[gnu::noinline]] inline void call_routine(size_t slot, void *const *arguments) {
     const _pysme_routine &own = our_routines[slot % ROUTINE_COUNT];
     // Place 0 stands for an argument that the routine lacks.
-    const int none = 0, *const given[] = {&none, FORTRAN_ARGUMENTS};
-    const int64_t rows = *given[own.sizes[0]], columns = *given[own.sizes[1]],
-                  stated = *given[own.sizes[2]];
+    const auto size = [&](uint8_t place) -> int64_t {
+        return place ? *static_cast<int *>(arguments[place - 1]) : 0;
+    };
+    const int64_t rows = size(own.sizes[0]), columns = size(own.sizes[1]),
+                  stated = size(own.sizes[2]);
     const bool is_right =
-        own.depth == _PYSME_DEPTH_BY_SIDE && toupper(*reinterpret_cast<char *>(a)) == 'R';
+        own.depth == _PYSME_DEPTH_BY_SIDE && toupper(*static_cast<char *>(arguments[0])) == 'R';
     const int64_t depth = own.depth == _PYSME_DEPTH_GIVEN     ? stated
                           : own.depth == _PYSME_DEPTH_SHORTER ? std::min(rows, columns)
                           : is_right                          ? columns
                                                               : rows;
     const int64_t width = columns + (own.depth == _PYSME_DEPTH_FACTORED ? rows : 0);
-    const auto original = [&] { original_routines[slot](FORTRAN_ARGUMENTS); };
-    if (*given[own.length] == -1 ||
-        !takes_routine(own.type, rows, width, depth, own.depth != _PYSME_DEPTH_GIVEN,
-                       own.depth >= _PYSME_DEPTH_SHORTER))
-        return original();
+    const auto original = [&] { call_original(original_routines[slot], arguments, Places()); };
+    const bool is_taken =
+        own.depth == _PYSME_DEPTH_DECOMPOSED
+            ? takes_decomposition(own.type, 1, rows, columns, platform.scipy_is_on_accelerate)
+            : takes_routine(own.type, rows, width, depth, own.depth != _PYSME_DEPTH_GIVEN,
+                            own.depth >= _PYSME_DEPTH_SHORTER);
+    if (size(own.length) == -1 || !is_taken) return original();
     const auto ours = [&] {
-        return tally::taking(own.family, own.type, 1, rows, columns, stated, [&] {
-            return reinterpret_cast<Routine>(own.address)(FORTRAN_ARGUMENTS);
-        });
+        return tally::taking(own.family, own.type, 1, rows, columns, stated,
+                             [&] { return own.function(arguments); });
     };
-    // In reproducible mode ours doubt nothing but illegal arguments, which have no values.
+    // In reproducible mode ours doubt nothing but errors, which have no values.
     if (!follow_rule(ours, original, [] { return true; })) raise_no_memory_soon();
 }
 
-template <size_t slot> uint8_t routine(FORTRAN_PARAMETERS) {
-    return call_routine(FORTRAN_ARGUMENTS, slot), _PYSME_SURE;
+template <size_t slot, size_t... places> void routine(Argument<places>... given) {
+    void *const arguments[] = {given...};
+    call_routine(slot, arguments);
 }
 
-template <size_t... slots> constexpr auto all_routines(std::index_sequence<slots...>) {
-    return std::array<Routine, sizeof...(slots)>{routine<slots>...};
+template <size_t slot, size_t... places> uintptr_t routine_for(std::index_sequence<places...>) {
+    return uintptr_t(routine<slot, places...>);
+}
+
+template <size_t... slots> auto all_routines(std::index_sequence<slots...>) {
+    return std::array{routine_for<slots>(Places())...};
 }
 
 // `find` gives the addresses that a routine with a name may have. Returns a stand-in for each.
 inline py::dict fortran_stand_ins(py::handle find) {
-    constexpr auto stand_ins =
-        all_routines(std::make_index_sequence<std::size(original_routines)>());
+    const auto stand_ins = all_routines(std::make_index_sequence<std::size(original_routines)>());
     py::dict swaps;
     for (size_t index = 0; index < ROUTINE_COUNT; index++) {
         _pysme_fortran_routine(index, &our_routines[index]);
         for (const py::handle address : py::iterable(find(our_routines[index].name))) {
-            const auto found = reinterpret_cast<Routine>(address.cast<uintptr_t>());
+            const auto found = address.cast<uintptr_t>();
             for (size_t slot = index; slot < stand_ins.size(); slot += ROUTINE_COUNT) {
                 if (!original_routines[slot]) original_routines[slot] = found;
                 if (original_routines[slot] != found) continue;
-                swaps[address] = uintptr_t(stand_ins[slot]);
+                swaps[address] = stand_ins[slot];
                 break;
             }
         }

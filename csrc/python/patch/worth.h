@@ -19,7 +19,7 @@ struct Platform {
 inline Platform platform;
 
 // The kinds of call for which `pysme tune` measures a crossover.
-enum Kind { PRODUCT, BY_VECTOR, FACTORING, QR, KINDS };
+enum Kind { PRODUCT, BY_VECTOR, FACTORING, QR, DECOMPOSING, KINDS };
 // By kind, for real and for complex numbers: the multiply-adds, counted as m n k, from which pysme
 // has been seen to beat NumPy's library here. 0 if that has not been measured.
 inline double crossovers[KINDS][2];
@@ -117,6 +117,19 @@ inline bool takes_system(const _pysme_system &s, int64_t items) {
            double(s.rows) * s.columns * depth >= LEAST_ROUTINE_MACS;
 }
 
+// For eigenvalues, singular values and least squares. A lone matrix must outweigh the call.
+constexpr double LEAST_DECOMPOSITION_MACS = 24 * 24 * 24;
+
+inline bool takes_decomposition(uint8_t type, int64_t items, int64_t rows, int64_t columns,
+                                bool is_on_accelerate) {
+    if (pysme_get_reproducible()) return true;
+    const Work work = {DECOMPOSING, type, items, double(rows) * columns * std::min(rows, columns)};
+    const bool fills_lanes =
+        items >= LEAST_SYSTEMS && items * std::min(rows, columns) >= LEAST_SYSTEM_ROWS;
+    return verdict_on_size(work, is_on_accelerate)
+        .value_or(fills_lanes || work.item_macs >= LEAST_DECOMPOSITION_MACS);
+}
+
 inline bool takes_routine(uint8_t type, int64_t m, int64_t n, int64_t k, bool is_guarded,
                           bool factors) {
     if (pysme_get_reproducible()) return true;
@@ -129,8 +142,8 @@ inline bool takes_routine(uint8_t type, int64_t m, int64_t n, int64_t k, bool is
 }
 
 // For the doors that are in Python.
-inline bool beats_numpys_blas(uint8_t type, int64_t m, int64_t n, int64_t k, bool factors) {
-    const Work work = {factors ? QR : product_kind(m, n), type, 1, double(m) * n * k};
+inline bool beats_numpys_blas(uint8_t type, int64_t m, int64_t n, int64_t k) {
+    const Work work = {product_kind(m, n), type, 1, double(m) * n * k};
     return pysme_get_reproducible() ||
            verdict_on_size(work, platform.numpy_is_on_accelerate).value_or(true);
 }

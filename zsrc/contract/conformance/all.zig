@@ -5,6 +5,7 @@ const factors = @import("factors.zig");
 const layers = @import("layers.zig");
 const moves = @import("moves.zig");
 const products = @import("products.zig");
+const spectra = @import("spectra.zig");
 const triangles = @import("triangles.zig");
 const Kernel = @import("../kernel.zig").Kernel;
 const table = @import("../../engine/table.zig");
@@ -55,6 +56,14 @@ test "panels, substitution and small systems" {
         factors.reflectsOntoATriangle,
         factors.substitutesExactly,
         factors.solvesEachLaneApart,
+    });
+}
+
+test "bands, secular equations and small decompositions" {
+    try forEveryKernel(.{
+        spectra.chasesABandOntoItsDiagonals,
+        spectra.findsEveryRoot,
+        spectra.decomposesEachLaneApart,
     });
 }
 

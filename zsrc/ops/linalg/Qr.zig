@@ -129,7 +129,7 @@ pub noinline fn multiply(qr: Qr, all: Reflections, b: ?Matrix, b_rows: i64, x: M
 pub const Reflections = struct { v: Matrix, rows: i64, count: i64, taus: Matrix };
 
 /// Multiplies C from the left. Its rows from `filled_rows` on are zero.
-noinline fn reflect(
+pub noinline fn reflect(
     qr: Qr,
     how: enum { by_q, by_adjoint },
     h: Reflections,
@@ -143,8 +143,16 @@ noinline fn reflect(
     const blocks: Blocks = .at(qr.scratch, c.type, h.count, width);
     try t.copy(.all, h.count, h.count, h.v, blocks.r);
     try t.fill(.{ .only_above = true, .ones = true }, h.count, h.count, h.v);
+    const triangle = try triangleOf(t, h, blocks.s);
+    try t.multiply(.set, h.count, width, filled_rows, Tools.adjoint(h.v), c, blocks.w);
+    try t.solve(h.count, width, if (how == .by_q) triangle else Tools.adjoint(triangle), blocks.w);
+    try t.multiply(.subtract, h.rows, width, h.count, h.v, blocks.w, c);
+    try t.copy(.all, h.count, h.count, blocks.r, h.v);
+}
 
-    var gram = blocks.s;
+/// Makes S, from a V whose ones and zeros are in place.
+pub fn triangleOf(t: *const Tools, h: Reflections, s: Matrix) Tools.Error!Matrix {
+    var gram = s;
     gram.structure = .symmetric;
     gram.upper = true;
     try t.multiply(.set, h.count, h.count, h.rows, Tools.adjoint(h.v), h.v, gram);
@@ -152,16 +160,12 @@ noinline fn reflect(
     while (j < h.count) : (j += 1) {
         const tau = h.taus.get(0, j);
         const norm = tau[0] * tau[0] + tau[1] * tau[1];
-        blocks.s.put(j, j, if (norm == 0) matrix.one else .{ tau[0] / norm, -tau[1] / norm });
+        s.put(j, j, if (norm == 0) matrix.one else .{ tau[0] / norm, -tau[1] / norm });
         if (norm != 0) continue;
         // A reflection that does nothing has a vector of zeros.
         h.v.put(j, j, matrix.zero);
-        try t.fill(.{}, j, 1, blocks.s.at(0, j));
-        try t.fill(.{}, 1, h.count - j - 1, blocks.s.at(j, j + 1));
+        try t.fill(.{}, j, 1, s.at(0, j));
+        try t.fill(.{}, 1, h.count - j - 1, s.at(j, j + 1));
     }
-    const triangle = Tools.triangle(blocks.s, .upper, .stored);
-    try t.multiply(.set, h.count, width, filled_rows, Tools.adjoint(h.v), c, blocks.w);
-    try t.solve(h.count, width, if (how == .by_q) triangle else Tools.adjoint(triangle), blocks.w);
-    try t.multiply(.subtract, h.rows, width, h.count, h.v, blocks.w, c);
-    try t.copy(.all, h.count, h.count, blocks.r, h.v);
+    return Tools.triangle(s, .upper, .stored);
 }

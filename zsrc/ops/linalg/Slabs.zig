@@ -103,22 +103,38 @@ fn top(system: *const types.System) Level {
 
 /// Whether slabs are the way to a system's goal. To give LAPACK's own form, they must be rotated back. That
 /// pays only for so many rows that a panel outgrows the caches, and would change reproducible bits.
-pub fn suit(system: *const types.System, order: Shape.Order) bool {
+fn suit(system: *const types.System, order: Shape.Order) bool {
     if (system.goal == .slab_qr) return true;
     const is_bare = system.goal == .qr and !system.is_factored and system.sides == 0 and !system.clears;
     const has_outputs = system.factors.data != 0 and system.records.data != 0 and system.record_count == system.columns;
     return is_bare and has_outputs and order == .free and top(system).slabs >= least_slabs * least_slabs;
 }
 
-/// Nothing is written before all the scratch memory has been reserved.
-pub fn run(slabs: *Slabs, given: Worker) Error!types.Failure {
+fn asStack(slabs: *const Slabs) Stack {
+    return .{ .engine = slabs.engine, .order = slabs.order, .system = slabs.system, .axes = slabs.axes };
+}
+
+/// For one item.
+pub fn mostScratchBytes(slabs: *const Slabs, threads: i64) i64 {
+    if (!suit(&slabs.system, slabs.order)) return threads * slabs.asStack().mostScratchBytes();
+    return slabs.ownBytes() + threads * slabs.stackBytes();
+}
+
+/// Any system, in slabs if they suit it. Nothing is written before all the scratch memory has been reserved.
+pub inline fn runAny(slabs: *Slabs, given: Worker) Error!types.Failure {
+    if (suit(&slabs.system, slabs.order)) return slabs.run(given);
+    var stack = slabs.asStack();
+    return stack.run(given);
+}
+
+noinline fn run(slabs: *Slabs, given: Worker) Error!types.Failure {
     const first, const count = .{ &slabs.system, countItems(slabs.axes) };
     if (count == 0) return .{};
     // Threads take whole items if each can have one, and otherwise share the slabs of each.
     const ns = slabs.engine.core.arithmeticNs(count *| first.rows *| first.columns *| (first.record_count + 1));
     const shares: Shares = .make(given, slabs.engine.core, count, if (count < given.ceiling()) count else 1, ns);
     const threads = if (shares.workers() == 1) given.ceiling() else 1;
-    const bytes_each = slabs.ownBytes() + threads * slabs.stackBytes();
+    const bytes_each = slabs.mostScratchBytes(threads);
     try shares.run(try given.reserve(shares.workers() * bytes_each), bytes_each, slabs, runItems);
     return .{ .suspect_item = @intFromBool(slabs.is_suspect.load(.monotonic)) };
 }
@@ -138,7 +154,7 @@ fn ownBytes(slabs: *const Slabs) i64 {
 /// For each thread. No slab, and no last level, has more rows than this.
 fn stackBytes(slabs: *const Slabs) i64 {
     const level = top(&slabs.system);
-    var largest: Stack = .{ .engine = slabs.engine, .order = slabs.order, .system = slabs.system };
+    var largest = slabs.asStack();
     largest.system.rows = @min(level.rows, level.count + least_slabs * level.slab_rows);
     // As if it needed both a panel and a working copy.
     largest.system.goal, largest.system.is_factored = .{ .qr, false };
@@ -149,8 +165,7 @@ fn stackBytes(slabs: *const Slabs) i64 {
 fn runItems(slabs: *Slabs, given: Worker, share: matrix.Range, _: usize) Error!void {
     var worker = given;
     const own = worker.take(slabs.ownBytes());
-    const sizes: Tools.Sizes = .of(slabs.engine, slabs.order);
-    const t: Tools = .{ .worker = worker, .engine = slabs.engine, .order = slabs.order, .sizes = sizes };
+    const t: Tools = .of(worker, slabs.engine, slabs.order);
     var item = share.start;
     while (item < share.end) : (item += 1) {
         const s = items.at(&slabs.system, slabs.axes, item);

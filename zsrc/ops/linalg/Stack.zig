@@ -68,9 +68,7 @@ pub fn run(stack: *Stack, given: Worker) Worker.Error!types.Failure {
     const is_small, const own = .{ small.suits(first), stack.workspace() };
     // A product may turn this on at any point, which would make an item's NaNs depend on the items before it.
     if (stack.engine.kind == .units and !is_small) FloatState.useDefaultNan();
-    const shares_each = stack.itemNs() >= matrix.real(tuning.shared_item_ns) and
-        count < tuning.items_each * given.ceiling();
-    const grain: i64 = if (shares_each) count else if (is_small) small.at_once else 1;
+    const grain: i64 = if (sharesEach(given, count, stack.itemNs())) count else if (is_small) small.at_once else 1;
     const shares: Shares = .make(given, stack.engine.core, count, grain, matrix.real(count) * stack.itemNs());
 
     // A lone worker may share out its products, and then needs room for every thread's.
@@ -96,6 +94,11 @@ pub fn run(stack: *Stack, given: Worker) Worker.Error!types.Failure {
     var failure: types.Failure = .{};
     for (stack.states) |*state| failure = earlier(failure, state.failure);
     return failure;
+}
+
+/// Whether threads should work on one item after another together.
+pub fn sharesEach(worker: Worker, count: i64, item_ns: f64) bool {
+    return item_ns >= matrix.real(tuning.shared_item_ns) and count < tuning.items_each * worker.ceiling();
 }
 
 /// The transpose of an upper triangle is the lower one of the conjugate matrix.

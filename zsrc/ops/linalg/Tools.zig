@@ -42,10 +42,19 @@ panel_work: usize = 0,
 /// What one thread is to do during a product.
 errand: ?*const Job.Errand = null,
 
+pub fn of(worker: Worker, e: *const Engine, order: Shape.Order) Tools {
+    return .{ .worker = worker, .engine = e, .order = order, .sizes = .of(e, order) };
+}
+
 /// For one thread, if every matrix or its transpose fits in `rows` x `columns`.
 pub fn mostScratchBytes(e: *const Engine, rows: i64, columns: i64) i64 {
     const order = @min(rows, columns);
     return @max(Job.mostScratchBytes(e, rows, columns), triangular.mostScratchBytes(e, order, @max(rows, columns)));
+}
+
+/// A thread's part of the free scratch memory, which is enough for any product of the system.
+pub fn bytesEach(t: *const Tools) i64 {
+    return matrix.roundDown(@divFloor(t.worker.free_bytes, t.worker.ceiling()), scratch.alignment);
 }
 
 /// Where the recursions stop. That decides the bits of a result.
@@ -107,10 +116,10 @@ pub fn triangle(m: Matrix, side: enum { lower, upper }, diagonal: enum { ones, s
     return result;
 }
 
-/// C = A B, or C = C - A B. Not inlined, so that each level of a recursion takes little stack.
+/// C = A B, half of that, or C - A B. Not inlined, so that each level of a recursion takes little stack.
 pub noinline fn multiply(
     t: *const Tools,
-    how: enum { set, subtract },
+    how: enum { set, halve, subtract },
     m: i64,
     n: i64,
     k: i64,
@@ -120,6 +129,7 @@ pub noinline fn multiply(
 ) Error!void {
     var p: Problem = .{ .engine = t.engine, .shape = .{ .m = m, .n = n, .k = k, .a = a, .b = b, .c = c } };
     p.shape.order = t.order;
+    if (how == .halve) p.shape.alpha = .{ 0.5, 0 };
     if (how == .subtract) p.shape.alpha, p.shape.beta = .{ .{ -1, 0 }, matrix.one };
     try Job.multiplyBeside(t.worker, &p, t.errand);
 }
@@ -151,10 +161,8 @@ pub inline fn subtractBeside(
         return t.multiply(.subtract, sizes[0], sizes[1], sizes[2], a, b, c);
     }
     var context: Context = .{ .tools = t, .ahead = ahead };
-    // A thread's part of the scratch memory is enough for any product of the system.
-    const bytes = matrix.roundDown(@divFloor(t.worker.free_bytes, t.worker.ceiling()), scratch.alignment);
     var busy = t.*;
-    busy.errand = &.{ .context = &context, .function = Context.run, .scratch_bytes = bytes };
+    busy.errand = &.{ .context = &context, .function = Context.run, .scratch_bytes = t.bytesEach() };
     try busy.multiply(.subtract, sizes[0], sizes[1], sizes[2], a, b, c);
 }
 
@@ -162,6 +170,12 @@ pub inline fn subtractBeside(
 pub noinline fn solve(t: *const Tools, order: i64, sides: i64, a: Matrix, x: Matrix) Error!void {
     const s: Shape = .{ .m = order, .n = sides, .k = order, .a = a, .b = x, .c = x, .order = t.order };
     try triangular.run(t.worker, t.engine, &s, true);
+}
+
+/// X = A X, for a triangular A.
+pub noinline fn multiplyByTriangle(t: *const Tools, order: i64, sides: i64, a: Matrix, x: Matrix) Error!void {
+    const s: Shape = .{ .m = order, .n = sides, .k = order, .a = a, .b = x, .c = x, .order = t.order };
+    try triangular.run(t.worker, t.engine, &s, false);
 }
 
 /// What a panel yields beside its factors, or for Cholesky whether it clears the other triangle.
@@ -194,7 +208,7 @@ pub noinline fn panel(
 }
 
 /// Rows or columns are moved in strips of this many, which are whole cache lines of any type.
-const strip = 64;
+pub const strip = 64;
 
 /// Calls `mover.move(some)` for up to `at_once` of `count` lines, each of which moves `length` elements.
 pub noinline fn inStrips(t: *const Tools, count: i64, length: i64, at_once: i64, mover: anytype) Error!void {
@@ -247,15 +261,15 @@ pub noinline fn swapRows(
 }
 
 /// With `.lower`, some of what lies above the diagonal is copied too.
-pub noinline fn copy(
-    t: *const Tools,
-    part: enum { all, lower },
-    rows: i64,
-    columns: i64,
-    from: Matrix,
-    to: Matrix,
-) Error!void {
-    if (from.data == to.data) return;
+pub const Part = enum { all, lower };
+
+/// The elements as they are stored.
+pub inline fn copy(t: *const Tools, part: Part, rows: i64, columns: i64, from: Matrix, to: Matrix) Error!void {
+    if (from.data != to.data) try t.copyAsSeen(part, rows, columns, from.conjugatedIf(from.conjugate), to);
+}
+
+/// Conjugated, if `from` says so.
+pub noinline fn copyAsSeen(t: *const Tools, part: Part, rows: i64, columns: i64, from: Matrix, to: Matrix) Error!void {
     const Mover = struct {
         engine: *const Engine,
         columns: i64,
@@ -268,14 +282,13 @@ pub noinline fn copy(
             staging.copy(m.engine, some.len(), width, m.from.at(some.start, 0), m.to.at(some.start, 0));
         }
     };
-    var mover: Mover = .{
+    const mover: Mover = .{
         .engine = t.engine.core,
         .columns = columns,
         .from = from,
         .to = to,
         .is_lower = part == .lower,
     };
-    mover.from.conjugate = false;
     try t.inStrips(rows, columns, strip * if (columns < strip) @as(i64, strip) else 1, mover);
 }
 
@@ -346,7 +359,7 @@ pub noinline fn fill(t: *const Tools, filling: Filling, rows: i64, columns: i64,
 }
 
 /// Much faster than the one in Zig's runtime.
-extern "c" fn bzero(usize, usize) void;
+pub extern "c" fn bzero(usize, usize) void;
 
 fn clear(row: Matrix, columns: Range) void {
     var left = columns;

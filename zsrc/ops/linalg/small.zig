@@ -86,10 +86,10 @@ pub fn run(
         .count = some.len(),
         .order = order,
         .sides = given.sides,
-        .a = at(a, given.a),
-        .factors = at(factors, if (wants_determinant) kept else given.factors),
-        .b = at(b, given.b),
-        .x = if (given.sides == 0) .{} else at(x, given.x),
+        .a = .of(a, given.a),
+        .factors = .of(factors, if (wants_determinant) kept else given.factors),
+        .b = .of(b, given.b),
+        .x = if (given.sides == 0) .{} else .of(x, given.x),
         .pivots = if (wants_determinant or given.records.data != 0) pivots else null,
         .failure = &failure,
         .work = scratch + w.work,
@@ -113,13 +113,5 @@ pub fn run(
         .item = some.start + failure[0],
         .column = failure[1],
         .suspect_item = if (failure[2] == 0) 0 else some.start + failure[2],
-    };
-}
-
-fn at(addresses: [*]const usize, m: Matrix) contract.Items {
-    return if (m.data == 0) .{} else .{
-        .items = addresses,
-        .row_stride = m.row_stride,
-        .column_stride = m.column_stride,
     };
 }

@@ -6,6 +6,8 @@ pub const Goal = enum(u8) { factor, solve, solve_transposed, invert, determinant
 
 pub const Scrutiny = enum(u8) { none, for_noise, wary };
 
+pub const absent: matrix.Matrix = .dense(0, .f32, 0, 0);
+
 pub const System = extern struct {
     rows: i64,
     columns: i64,
@@ -25,7 +27,6 @@ pub const System = extern struct {
     stops_if_suspect: bool = false,
 
     pub const matrices = .{ "a", "factors", "records", "b", "x", "reals" };
-    const absent: matrix.Matrix = .dense(0, .f32, 0, 0);
 };
 
 pub const SystemAxis = axes.Axis(System.matrices.len);
