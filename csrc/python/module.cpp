@@ -86,8 +86,7 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     });
     m.def("beats_numpys_blas", patch::beats_numpys_blas);
     m.def("takes_decomposition", [](uint8_t type, int64_t items, int64_t rows, int64_t columns) {
-        return patch::takes_decomposition(type, items, rows, columns,
-                                          patch::platform.numpy_is_on_accelerate);
+        return patch::takes_decomposition(type, items, rows, columns, false);
     });
     m.def("is_drawing_samples", patch::is_drawing_samples);
     m.attr("LEAST_BOOL_SIDE") = patch::LEAST_BOOL_SIDE;

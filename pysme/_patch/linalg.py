@@ -18,7 +18,7 @@ from pysme.linalg._spectra import find_eigenvalues, find_singular_values, spoil
 from pysme.linalg._system import AS_SET, Array
 
 #: With fewer elements, NumPy is done before pysme's Python is.
-_LEAST_ELEMENTS, _LEAST_LSTSQ_ELEMENTS = 2**7, 2**13
+_LEAST_ELEMENTS, _LEAST_LSTSQ_ELEMENTS = 2**9, 2**12
 #: Two libraries' singular values may differ by this share of the largest.
 _SINGULAR_VALUE_ERROR = 2.0**-46
 

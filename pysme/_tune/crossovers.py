@@ -17,7 +17,7 @@ _SIZES = {
     "products with a vector": (2**10, 2**23),
     "factorisations": (2**9, 2**29),
     "QR": (2**12, 2**27),
-    "decompositions": (2**9, 2**25),
+    "decompositions": (2**15, 2**25),
 }
 #: Each size is this many times the last.
 _STEP = 2.5

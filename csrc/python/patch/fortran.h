@@ -56,7 +56,7 @@ void call_original(uintptr_t address, void *const *arguments, std::index_sequenc
     const auto original = [&] { call_original(original_routines[slot], arguments, Places()); };
     const bool is_taken =
         own.depth == _PYSME_DEPTH_DECOMPOSED
-            ? takes_decomposition(own.type, 1, rows, columns, platform.scipy_is_on_accelerate)
+            ? takes_decomposition(own.type, 1, rows, columns, true)
             : takes_routine(own.type, rows, width, depth, own.depth != _PYSME_DEPTH_GIVEN,
                             own.depth >= _PYSME_DEPTH_SHORTER);
     if (size(own.length) == -1 || !is_taken) return original();

@@ -117,17 +117,22 @@ inline bool takes_system(const _pysme_system &s, int64_t items) {
            double(s.rows) * s.columns * depth >= LEAST_ROUTINE_MACS;
 }
 
-// For eigenvalues, singular values and least squares. A lone matrix must outweigh the call.
-constexpr double LEAST_DECOMPOSITION_MACS = 24 * 24 * 24;
+// For eigenvalues, singular values and least squares. A lone matrix that is small enough to go
+// by lane would leave the other lanes idle, and a door in Python must also repay its own time.
+constexpr double LEAST_DRIVER_MACS = 26 * 26 * 26, LEAST_DECOMPOSITION_MACS = 40 * 40 * 40;
+constexpr double LEAST_DECOMPOSITIONS = 8, LEAST_DECOMPOSED_ELEMENTS = 512;
 
 inline bool takes_decomposition(uint8_t type, int64_t items, int64_t rows, int64_t columns,
-                                bool is_on_accelerate) {
+                                bool is_driver) {
     if (pysme_get_reproducible()) return true;
-    const Work work = {DECOMPOSING, type, items, double(rows) * columns * std::min(rows, columns)};
-    const bool fills_lanes =
-        items >= LEAST_SYSTEMS && items * std::min(rows, columns) >= LEAST_SYSTEM_ROWS;
-    return verdict_on_size(work, is_on_accelerate)
-        .value_or(fills_lanes || work.item_macs >= LEAST_DECOMPOSITION_MACS);
+    const int64_t side = std::min(rows, columns);
+    const Work work = {DECOMPOSING, type, items, double(rows) * columns * side};
+    if (items >= LEAST_DECOMPOSITIONS && items * side * side >= LEAST_DECOMPOSED_ELEMENTS)
+        return verdict_on_size(work, platform.numpy_is_on_accelerate).value_or(true);
+    if (work.item_macs < LEAST_DRIVER_MACS) return false;
+    return verdict_on_size(work, is_driver ? platform.scipy_is_on_accelerate
+                                           : platform.numpy_is_on_accelerate)
+        .value_or(is_driver || work.item_macs >= LEAST_DECOMPOSITION_MACS);
 }
 
 inline bool takes_routine(uint8_t type, int64_t m, int64_t n, int64_t k, bool is_guarded,

@@ -33,7 +33,7 @@ pub fn chasesABandOntoItsDiagonals(t: Trial) !void {
     const work = try t.poisoned((contract.Chase.work_columns + 1) * stride);
     var sweep: i64 = @intFromBool(is_hermitian);
     while (sweep < order) : (sweep += 1) {
-        var left: matrix.Range, var before = .{ .{ .start = sweep, .end = order }, @max(sweep - 1, 0) };
+        var left: matrix.Range, var before: i64 = .{ .{ .start = sweep, .end = order }, @max(sweep - 1, 0) };
         while (left.take(width)) |own| : (before = own.start) entry(&.{
             .band = band.data,
             .stride = stride,

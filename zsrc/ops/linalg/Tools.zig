@@ -339,6 +339,10 @@ pub noinline fn fill(t: *const Tools, filling: Filling, rows: i64, columns: i64,
         is_transposed: bool,
 
         fn move(m: @This(), some: Range) void {
+            const is_one_run = m.to.isRowMajor() and m.to.row_stride == m.length * m.to.column_stride;
+            if (is_one_run and !m.filling.only_above and !m.filling.ones) {
+                return clear(m.to.at(some.start, 0), .{ .end = some.len() * m.length });
+            }
             var i = some.start;
             while (i < some.end) : (i += 1) {
                 const whole: Range = .{ .end = m.length };

@@ -1,6 +1,7 @@
 //! The QR that reduces a tall matrix to a square. Forming A' A instead would square its condition number.
 const Tall = @This();
 const matrix = @import("../../matrix.zig");
+const Qr = @import("../linalg/Qr.zig");
 const Slabs = @import("../linalg/Slabs.zig");
 const Tools = @import("../linalg/Tools.zig");
 const linalg = @import("../linalg/types.zig");
@@ -12,14 +13,9 @@ system: linalg.System,
 
 /// Slabs are faster, but can give only as many columns of Q as there are reflections.
 pub fn make(arena: *Arena, element: matrix.Type, rows: i64, columns: i64, count: i64, has_slabs: bool) Tall {
-    // Padding short rows would add a good part to the memory.
-    const row_bytes = if (columns < 256) columns * element.bytes() else Matrix.denseStride(element, columns);
-    const work: Matrix = .{
-        .data = arena.bytes(rows * row_bytes),
-        .row_stride = row_bytes,
-        .column_stride = element.bytes(),
-        .type = element,
-    };
+    // Vectors could not run along such short rows.
+    const is_thin = columns <= Qr.panel_columns;
+    const work = if (is_thin) arena.byColumns(element, rows, columns) else withoutWaste(arena, element, rows, columns);
     const records = if (has_slabs) Slabs.recordLength(element, rows, columns, count) else count;
     return .{ .system = .{
         .goal = if (has_slabs) .slab_qr else .qr,
@@ -30,6 +26,14 @@ pub fn make(arena: *Arena, element: matrix.Type, rows: i64, columns: i64, count:
         .factors = work,
         .records = arena.byRows(element, 1, records),
     } };
+}
+
+/// Padding short rows would add a good part to the memory.
+fn withoutWaste(arena: *Arena, element: matrix.Type, rows: i64, columns: i64) Matrix {
+    var m: Matrix = .dense(0, element, 0, columns);
+    if (columns < 256) m.row_stride = columns * element.bytes();
+    m.data = arena.bytes(rows * m.row_stride);
+    return m;
 }
 
 fn factoring(tall: *const Tall, t: *const Tools) Slabs {
