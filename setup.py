@@ -1,4 +1,4 @@
-"""Builds libpysme with Zig, and then the pybind11 module that loads it from its own folder."""
+"""Builds the libraries with Zig, and then the pybind11 module that lies beside them."""
 
 import os
 import platform
@@ -31,7 +31,7 @@ def build_library(prefix: Path) -> None:
     # Zig hands out no job while its main thread runs one, so by default CPUs often stand idle.
     jobs = min(2 * (os.cpu_count() or 1), MOST_JOBS)
     subprocess.run(
-        [sys.executable, "-m", "ziglang", "build", "library", f"-j{jobs}", "--prefix", prefix],
+        [sys.executable, "-m", "ziglang", "build", f"-j{jobs}", "--prefix", prefix],
         cwd=ROOT,
         # Zig first compiles its own build runner: optimising that would take two minutes.
         env={**os.environ, "ZIG_DEBUG_CMD": "1"},
@@ -69,9 +69,13 @@ class BuildWithZig(build_ext):
         self.install_library(ROOT / "pysme")
 
     def install_library(self, folder: Path) -> None:
-        # A new file, since a running process may have the old one mapped.
-        (folder / LIBRARY).unlink(missing_ok=True)
-        shutil.copy(self.library, folder)
+        prefix = self.library.parents[1]
+        for source in (*prefix.glob("lib/libpysme*"), *prefix.glob("include/*.h")):
+            target = (folder / "include" if source.suffix == ".h" else folder) / source.name
+            target.parent.mkdir(exist_ok=True)
+            # A new file, since a running process may have the old one mapped.
+            target.unlink(missing_ok=True)
+            shutil.copy(source, target)
 
 
 core = Pybind11Extension(

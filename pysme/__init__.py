@@ -28,6 +28,8 @@ from pysme._machine import (
 from pysme._matmul import matmul
 from pysme._packed import PackedMatrix, pack
 from pysme._patch import patch_numpy, unpatch_numpy
+from pysme._patch.libraries import ReproducibilityWarning
+from pysme._report import Report, report
 
 
 def load_ipython_extension(shell: object) -> None:
@@ -43,6 +45,8 @@ __version__ = _version()
 __all__ = [
     "Explanation",
     "PackedMatrix",
+    "Report",
+    "ReproducibilityWarning",
     "blas",
     "energy",
     "explain",
@@ -54,6 +58,7 @@ __all__ = [
     "matmul",
     "pack",
     "patch_numpy",
+    "report",
     "set_num_threads",
     "set_reproducible",
     "unpatch_numpy",

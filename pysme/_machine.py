@@ -4,6 +4,7 @@ import json
 import operator
 import os
 import threading
+from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -21,7 +22,7 @@ def info() -> dict[str, Any]:
     ``backends`` are those that can run here, fastest first, and ``unavailable`` gives the CPU
     features that each of the others lacks (under Rosetta, an arm64 Python).
     ``svl_bits`` and ``sme_units`` are 0 without SME. ``tuning_file`` is the file of ``pysme tune``
-    that is in use, or None.
+    that is in use, or None. ``library_dir`` and ``include_dir`` hold the C libraries and headers.
 
     >>> info()["backend"] in info()["backends"]
     True
@@ -42,6 +43,8 @@ def info() -> dict[str, Any]:
         "cpus": found["cpus"],
         "caches": {name: found["caches"][name] for name in ("l1", "l2", "last")},
         "tuning_file": _tuning_file and str(_tuning_file),
+        "library_dir": (folder := os.path.dirname(_core.__file__)),
+        "include_dir": os.path.join(folder, "include"),
     }
 
 
@@ -79,6 +82,10 @@ def as_flag(value: object, name: str) -> bool:
     return bool(value)
 
 
+#: Each is called whenever the process's mode has been set.
+mode_listeners: list[Callable[[], None]] = []
+
+
 def get_reproducible() -> bool:
     """Return whether a call without ``reproducible=`` runs in reproducible mode."""
     return _core.get_reproducible()
@@ -96,6 +103,8 @@ def set_reproducible(flag: bool) -> None:
     >>> set_reproducible(before)
     """
     _core.set_reproducible(as_flag(flag, "the flag"))
+    for listener in mode_listeners:
+        listener()
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]

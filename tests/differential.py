@@ -25,6 +25,7 @@ NUMPY_PRODUCTS = [
     *("np.matmul(a, a, out=a)", "np.dot(a, p, out=c)", "np.dot(c, a, out=c)", "a.dot(b=b)"),
     *("np.dot(v, t.mT)", "np.dot(t, b)", "np.dot(a, t.mT)", "np.inner(t, a)", "np.dot(list(a), b)"),
     *("np.dot(a, b.real.astype('i2'))", "np.asmatrix(a) * p", "np.tensordot(t, b, 1)"),
+    "np.einsum('ij,jk,kl->li', a, p, b)",
     *("np.einsum('xij,jk->kxi', t, b)", "np.einsum('ij,jk', a, p, out=c)"),
 ]
 NUMPY_LINALG = [
@@ -189,6 +190,7 @@ def outcome(case, arrays):
             results, exception = None, repr(error)
     # An estimate of the condition is part of some messages.
     words = {(x.category, str(x.message).partition("rcond")[0], x.filename) for x in said}
+    words = {x for x in words if x[0] is not pysme.ReproducibilityWarning}
     return Outcome(results, exception, words)
 
 

@@ -22,6 +22,8 @@ const structs = .{
     .{ api.Failure, "_pysme_failure" },
     .{ api.Explanation, "_pysme_explanation" },
     .{ api.FortranRoutine, "_pysme_routine" },
+    .{ api.Arguments, "_pysme_arguments" },
+    .{ @import("runtime/pool.zig").Host, "_pysme_host" },
     .{ kernel.Kernel, "kernel" },
     .{ kernel.multiply.Operand, "kernel_operand" },
     .{ kernel.multiply.Ahead, "kernel_ahead" },

@@ -63,7 +63,7 @@ class Profile:
         return sum(w * x.nanoseconds(costs) for w, x in self.parts)
 
     def unit_share(self) -> float:
-        """Of the time of one thread."""
+        """The share of the time for which a chip's one unit is busy."""
         stretches = [(w, x) for w, part in self.parts for x in part.stretches]
         return sum(w * model.on_unit(x, model.FITTED) for w, x in stretches) / self.nanoseconds()
 

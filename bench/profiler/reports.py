@@ -278,7 +278,7 @@ def factorisations(profiler: Profiler) -> Rows:
 
 def spectra(profiler: Profiler) -> Rows:
     """Modelled float64 decompositions on an M4, in ms, beside Accelerate's published ones."""
-    yield ["case", "one thread", "on the unit", "four threads", "Accelerate"]
+    yield ["case", "one thread", "on the unit", "four threads", "on the unit", "Accelerate"]
     for routine, (m, k), published in [
         ("eigvalsh", (512, 512), "12.3"),
         ("eigh", (512, 512), ""),
@@ -288,9 +288,16 @@ def spectra(profiler: Profiler) -> Rows:
         ("eigh", (2048, 2048), ""),
     ]:
         run = Run("pysme", "float64", (m, 1, k), routine=routine, chip="m4")
-        one, four = (profiler.profile(replace(run, threads=x)) for x in (1, 4))
-        times = [f"{x.nanoseconds() / 1e6:.1f}" for x in (one, four)]
-        yield [f"{routine} of {m} x {k}", times[0], f"{one.unit_share():.0%}", times[1], published]
+        row = [f"{routine} of {m} x {k}"]
+        for count in (1, 4):
+            # One thread's trace is not cut into tasks, and for a large matrix outgrows any memory.
+            found = profiler.profile(replace(run, threads=count)) if count > 1 or m < 1000 else None
+            row += (
+                [f"{found.nanoseconds() / 1e6:.1f}", f"{found.unit_share():.0%}"]
+                if found
+                else ["", ""]
+            )
+        yield [*row, published]
 
 
 #: Shapes that reach each way of sharing the work: a team, pieces of k, items and a leaf.

@@ -180,20 +180,43 @@ typedef enum {
     _PYSME_DEPTH_SHORTER,  // the shorter side, in a factorisation
     _PYSME_DEPTH_FACTORED, // the rows, in a factorisation and a solve, which adds as many columns
     _PYSME_DEPTH_DECOMPOSED, // the shorter side, in a decomposition
+    _PYSME_DEPTH_VECTORS,    // none, in levels 1 and 2
 } _pysme_depth;
 
-// A Fortran routine with 32-bit sizes. It returns a _pysme_verdict, doubtful for illegal arguments.
+// The arguments of a routine as they came: its pointers and whole numbers in turn, and the real
+// factors that CBLAS passes by value. A function leaves its result in `reals`, as doubles.
+typedef struct {
+    const uintptr_t *words;
+    double reals[2];
+    bool is_cblas;
+    bool is_wide; // its sizes have 64 bits
+} _pysme_arguments;
+
+// A routine of BLAS or LAPACK. It returns a _pysme_verdict, doubtful for illegal arguments.
 typedef struct {
     const char *name, *family; // such as "dgemm" and "gemm"
-    uint8_t (*function)(void *const *arguments);
-    uint8_t type, depth; // a pysme_type and a _pysme_depth
-    // The places, counted from 1, of its rows, columns and given depth, and of the length of
-    // LAPACK's workspace, which is -1 in a call that only asks for that. 0 stands for none.
-    uint8_t sizes[3], length;
+    uint8_t (*function)(_pysme_arguments *);
+    uint8_t type, result_type; // each a pysme_type
+    bool returns;              // a value
+    uint8_t depth;             // a _pysme_depth
+    // The places among the words, counted from 1, of its rows, columns and given depth, for Fortran
+    // and then for CBLAS. Then that of the length of LAPACK's workspace, which is -1 in a call that
+    // only asks for that. 0 stands for none.
+    uint8_t sizes[2][3], length;
 } _pysme_routine;
 
-#define _PYSME_FORTRAN_ROUTINES 118
+#define _PYSME_FORTRAN_ROUTINES 166
 void _pysme_fortran_routine(size_t index, _pysme_routine *);
+
+// A library on whose behalf a thread calls. Unless `parallel` is null, it is OpenMP's
+// GOMP_parallel, and work is shared between its threads in place of pysme's own.
+typedef struct {
+    int64_t threads; // a ceiling
+    void (*parallel)(void (*)(void *), void *, unsigned threads, unsigned flags);
+} _pysme_host;
+
+// For this thread's calls from now on, until it is given null.
+void _pysme_be_guest_of(const _pysme_host *);
 
 // Of one row of a floating type.
 bool _pysme_is_finite(const pysme_matrix *, int64_t columns);

@@ -5,11 +5,14 @@
 
 namespace dlpack {
 
-// The leading fields of DLPack's structures. An unversioned capsule begins with the tensor.
+// DLPack's structures. An unversioned capsule begins with the tensor.
 struct Tensor {
     void *data;
     int32_t device_type, device_id, dimensions;
     uint8_t type_code, bits;
+    uint16_t lanes;
+    int64_t *sizes, *strides;
+    uint64_t byte_offset;
 };
 
 struct Versioned {

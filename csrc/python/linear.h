@@ -62,5 +62,5 @@ inline PyObject *linear(PyObject *, PyObject *const *arguments, Py_ssize_t count
                         PyObject *keywords) {
     PlainLinear call;
     if (call.parse(arguments, count, keywords)) return call();
-    return PyObject_Vectorcall(general_linear, arguments, count, keywords);
+    return with_tensors<PlainLinear>(general_linear, arguments, count, keywords);
 }

@@ -6,6 +6,7 @@
 
 #include "packed.h"
 #include "product.h"
+#include "tensors.h"
 
 // Set once, at import: the Python function that takes every other call, the class of packed
 // matrices, and some names.
@@ -158,11 +159,25 @@ struct PlainCall : Matmul {
     }
 };
 
+inline PyObject *finished(const Matmul &call) {
+    PyObject *result = call();
+    return result && !call.out ? PyArray_Return(as_array(result)) : result;
+}
+
+// Makes a call that is plain but for its tensors, and passes any other to Python.
+template <class Call>
+[[gnu::noinline]] PyObject *with_tensors(PyObject *general, PyObject *const *arguments,
+                                         Py_ssize_t count, PyObject *keywords) {
+    Call call;
+    dlpack::Arguments viewed;
+    if (viewed.take(arguments, count, keywords) && call.parse(viewed.list, count, keywords))
+        return finished(call);
+    return PyObject_Vectorcall(general, arguments, count, keywords);
+}
+
 inline PyObject *matmul(PyObject *, PyObject *const *arguments, Py_ssize_t count,
                         PyObject *keywords) {
     PlainCall call;
-    if (!call.parse(arguments, count, keywords))
-        return PyObject_Vectorcall(general_matmul, arguments, count, keywords);
-    PyObject *result = call();
-    return result && !call.out ? PyArray_Return(as_array(result)) : result;
+    if (call.parse(arguments, count, keywords)) return finished(call);
+    return with_tensors<PlainCall>(general_matmul, arguments, count, keywords);
 }

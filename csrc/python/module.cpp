@@ -6,9 +6,10 @@
 #include "linear.h"
 #include "patch/callers.h"
 #include "patch/dot.h"
-#include "patch/fortran.h"
 #include "patch/linalg.h"
-#include "patch/slots.h"
+#include "patch/routines.h"
+#include "patch/symbols.h"
+#include "patch/torch.h"
 #include "positional.h"
 #include "prepared.h"
 
@@ -86,19 +87,27 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     });
     m.def("beats_numpys_blas", patch::beats_numpys_blas);
     m.def("takes_decomposition", [](uint8_t type, int64_t items, int64_t rows, int64_t columns) {
-        return patch::takes_decomposition(type, items, rows, columns, false);
+        return patch::takes_decomposition(type, items, rows, columns, false,
+                                          patch::platform.numpy_is_on_accelerate);
     });
     m.def("is_drawing_samples", patch::is_drawing_samples);
     m.attr("LEAST_BOOL_SIDE") = patch::LEAST_BOOL_SIDE;
     m.def("stand_in", patch::make_stand_in);
     m.def("dot_stand_ins", patch::dot_stand_ins);
-    m.def("fortran_stand_ins", patch::fortran_stand_ins);
+    m.def("routine_names", patch::routine_names);
+    m.def("routine_stand_in", patch::routine_stand_in);
+    m.def("set_watching", patch::set_watching);
+    m.def("torch_stand_ins", patch::torch::stand_ins);
     m.def("swap_pointers", slots::swap);
-    m.def("set_tallying", [](bool wanted) { tally::is_on = wanted; });
+    m.def("pointer_at", [](uintptr_t address) { return *reinterpret_cast<uintptr_t *>(address); });
+    m.def("library_around", [](uintptr_t at) { return py::bytes(slots::path_around(at)); });
+    m.def("new_libraries", symbols::new_libraries);
+    m.def("imports", symbols::imports);
+    m.def("find_symbol", symbols::find);
+    m.def("keep_tallies_in", tally::keep_in);
     m.def("tally", [](const tally::Kind &kind, double seconds) {
-        if (tally::is_on) tally::add(kind, seconds);
+        if (tally::is_on) tally::write(kind, tally::TAKEN, seconds);
     });
-    m.def("tallies", tally::read);
 
     m.def("version", pysme_version);
     m.def("environment_error",

@@ -40,7 +40,7 @@ def _passed_over() -> list[str]:
 
 
 def _what_the_patch_takes() -> str:
-    if not originals.is_on_accelerate(originals.NUMPY_CORE):
+    if not originals.numpy_is_on_accelerate():
         return "the products, solves and factorisations that are large enough to gain"
     gained = "stacks of small matrices, float16, integers and bools"
     if pysme.info()["backend"] == "sme2":
@@ -83,5 +83,7 @@ def run(options: argparse.Namespace) -> int:
             json.dumps({**pysme.info(), "cpu": cpu_name(), "passed_over": _passed_over()}, indent=2)
         )
     else:
-        show(["pysme", ""], (facts() | {"tuning": tuning_status}).items(), words=2)
+        found = pysme.info()
+        folders = {"C libraries": found["library_dir"], "C headers": found["include_dir"]}
+        show(["pysme", ""], (facts() | {"tuning": tuning_status} | folders).items(), words=2)
     return 0

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from rich import box
 from rich.console import Console
 from rich.progress import track
-from rich.table import Column, Table
+
+from pysme._tables import table
 
 T = TypeVar("T")
 
@@ -24,11 +24,7 @@ def show(
     header: Sequence[str], rows: Iterable[Sequence[object]], *, words: int = 1, stderr: bool = False
 ) -> None:
     """The first ``words`` columns hold text, and the rest numbers."""
-    columns = [Column(x, justify="left" if i < words else "right") for i, x in enumerate(header)]
-    table = Table(*columns, box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*map(str, row))
     console = Console(markup=False, stderr=stderr)
     if not console.is_terminal:
         console.width = 200
-    console.print(table)
+    console.print(table(header, rows, words))

@@ -1,7 +1,9 @@
-"""Run a program as `python` would, with the products and solves of NumPy and SciPy on pysme."""
+"""Run a program as `python` would, with its dense linear algebra on pysme."""
 
 import argparse
+import atexit
 import builtins
+import contextlib
 import importlib.machinery
 import importlib.util
 import linecache
@@ -11,9 +13,9 @@ import runpy
 import sys
 import textwrap
 import types
+from pathlib import Path
 
 import pysme
-from pysme._cli import report
 
 
 def script(path: str) -> str:
@@ -26,11 +28,22 @@ def script(path: str) -> str:
     return path
 
 
+def _writable(path: str) -> Path:
+    """The program may change its folder, and a mistake should not show only at its end."""
+    found = Path(path).absolute()
+    if found.is_dir() or not os.access(found if found.exists() else found.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write to {path}")
+    return found
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reproducible", action="store_true", help="the same bits on every machine"
     )
-    parser.add_argument("--report", action="store_true", help="end with the calls that pysme took")
+    parser.add_argument("--report", action="store_true", help="end with what pysme took and left")
+    parser.add_argument(
+        "--report-json", type=_writable, metavar="FILE", help="write that to a file"
+    )
     program = parser.add_mutually_exclusive_group(required=True)
     program.add_argument("-m", dest="module", help="run a module")
     program.add_argument("-c", dest="code", help="run this code")
@@ -40,6 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def own_words(words: list[str]) -> int:
     """How many are for pysme. argparse would drop a `--` from the program's own."""
     for place, word in enumerate(words):
+        if words[place - 1 : place] == ["--report-json"]:
+            continue
         if word in ("-m", "-c"):
             return place + 2
         if not word.startswith("-") or word[:2] in ("-m", "-c"):
@@ -105,6 +120,18 @@ def _execute(options: argparse.Namespace, main: types.ModuleType) -> None:
         runpy._run_module_as_main(options.module)  # type: ignore[attr-defined]
 
 
+def _report_at_exit(options: argparse.Namespace) -> None:
+    """Exit handlers run last first, so the report comes after the program's own."""
+    block, process = contextlib.ExitStack(), os.getpid()
+    found = block.enter_context(pysme.report(show=options.report))
+
+    @atexit.register
+    def end() -> None:
+        block.close()
+        if options.report_json and os.getpid() == process:
+            options.report_json.write_text(found.json())
+
+
 def run(options: argparse.Namespace) -> int:
     # Neither the module nor the patch is ever undone, so that threads and exit handlers keep them.
     main = sys.modules["__main__"] = types.ModuleType("__main__")
@@ -115,8 +142,8 @@ def run(options: argparse.Namespace) -> int:
         pysme.set_reproducible(True)
         # For the processes that the program starts.
         os.environ["PYSME_REPRODUCIBLE"] = "1"
-    if options.report:
-        report.begin()
+    if options.report or options.report_json:
+        _report_at_exit(options)
     try:
         _execute(options, main)
     except Exception as error:

@@ -1,7 +1,7 @@
-"""Routing NumPy and SciPy through pysme.
+"""Routing NumPy, PyTorch and whatever calls a BLAS through pysme.
 
 Each way in is a door: a context manager that changes one thing and puts it back. A door that finds
-NumPy or SciPy other than it expects stays shut, and leaves a note for the report. What a door does
+a library other than it expects stays shut, and leaves a note for the report. What a door does
 with a call follows the one rule of csrc/python/patch/rule.h.
 """
 
@@ -9,7 +9,7 @@ import os
 import threading
 from contextlib import AbstractContextManager, ExitStack
 
-from pysme._patch import children, einsum, linalg, originals, products, scipy
+from pysme._patch import children, einsum, libraries, linalg, originals, products
 
 _lock = threading.RLock()
 _depth = 0
@@ -29,7 +29,7 @@ class _Patch(AbstractContextManager[None]):
 
 
 def patch_numpy() -> AbstractContextManager[None]:
-    """Route the products and solves of NumPy and SciPy through pysme, from now on.
+    """Route the linear algebra of NumPy, SciPy, PyTorch and others through pysme, from now on.
 
     That holds in all threads, and in worker processes that are started meanwhile. Calls nest:
     everything is restored when each has been matched by ``unpatch_numpy`` or by the end of its
@@ -44,7 +44,14 @@ def patch_numpy() -> AbstractContextManager[None]:
     with _lock, ExitStack() as doors:
         if _depth == 0:
             originals.survey()
-            for door in (products.loops, products.dot, einsum.door, linalg.door, scipy.door):
+            for door in (
+                products.loops,
+                products.dot,
+                products.correlate,
+                einsum.door,
+                linalg.door,
+                libraries.door,
+            ):
                 doors.enter_context(door())
             doors.enter_context(children.door(patch_numpy))
             _open_doors = doors.pop_all()

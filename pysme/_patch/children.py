@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pysme._machine import get_num_threads, get_reproducible, set_num_threads, set_reproducible
+from pysme._patch import ledger
 from pysme._patch.doors import left_alone
 
 
@@ -41,7 +42,10 @@ def _share_of_threads() -> int:
     return max(get_num_threads() // _pool_size(), 1)
 
 
-def _begin(patch: Callable[[], object], threads: int, reproducible: bool) -> "_Inheritance":
+def _begin(
+    patch: Callable[[], object], threads: int, reproducible: bool, report: str | None
+) -> "_Inheritance":
+    ledger.join(report)
     patch()
     set_num_threads(min(threads, get_num_threads()))
     set_reproducible(reproducible)
@@ -53,7 +57,7 @@ class _Inheritance:
         self._patch = patch
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _begin, (self._patch, _share_of_threads(), get_reproducible())
+        return _begin, (self._patch, _share_of_threads(), get_reproducible(), ledger.folder)
 
 
 def _after_fork() -> None:
@@ -64,7 +68,7 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def _renew_joblibs_workers() -> None:
+def renew_joblibs_workers() -> None:
     """It keeps them for the next call, unless that has other arguments than those that it noted."""
     if getattr(executor := sys.modules.get("joblib.executor"), "_executor_args", None):
         vars(executor)["_executor_args"] = {}
@@ -75,9 +79,9 @@ def door(patch: Callable[[], object]) -> Iterator[None]:
     if not _settings():
         left_alone["worker processes"] = "multiprocessing lacks the table that pysme knows"
     _settings()["pysme"] = _Inheritance(patch)
-    _renew_joblibs_workers()
+    renew_joblibs_workers()
     try:
         yield
     finally:
-        _renew_joblibs_workers()
+        renew_joblibs_workers()
         _settings().pop("pysme", None)

@@ -1,7 +1,6 @@
 """What the doors share: two ways to change something and put it back, and notes for the report."""
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
@@ -17,9 +16,6 @@ Attempt: TypeAlias = tuple[Any, bool] | None
 
 #: The doors that stayed shut, and why.
 left_alone: dict[str, str] = {}
-
-# A child prints no report, and could inherit the tally's lock from a thread that it does not have.
-os.register_at_fork(after_in_child=lambda: _core.set_tallying(False))
 
 
 @contextlib.contextmanager
@@ -38,12 +34,12 @@ def redirecting(door: str | None, inside: int, swaps: dict[int, int]) -> Iterato
 
     A door with a name is expected to have some.
     """
-    if not _core.swap_pointers(inside, swaps) and door:
+    if not _core.swap_pointers(inside, swaps, []) and door:
         left_alone[door] = "it does not call the functions that pysme knows"
     try:
         yield
     finally:
-        _core.swap_pointers(inside, {ours: own for own, ours in swaps.items()})
+        _core.swap_pointers(inside, {ours: own for own, ours in swaps.items()}, [])
 
 
 def tallied(

@@ -17,6 +17,7 @@ from pysme._arrays import is_ready
 from pysme._loops import is_numpy_kernel_type
 from pysme._machine import get_reproducible
 from pysme._matmul import matmul
+from pysme._patch import pairwise
 from pysme._patch.doors import Attempt, left_alone, replacing, tallied
 
 #: With fewer multiply-adds, NumPy is done before the operands have been arranged.
@@ -28,8 +29,8 @@ _LEAST_USES = 8
 #: Copies are made for a part of the result at a time, and take no more than this together.
 _MOST_COPIED_BYTES = 2**24
 Shape: TypeAlias = tuple[int, ...]
-_TERM = r"([a-zA-Z ]*(?:\.\.\.)?[a-zA-Z ]*)"
-_SUBSCRIPTS = re.compile(f"{_TERM},{_TERM}(?:->{_TERM})?")
+_TERM = r"[a-zA-Z ]*(?:\.\.\.)?[a-zA-Z ]*"
+_SUBSCRIPTS = re.compile(f"({_TERM}(?:,{_TERM})+)(?:->({_TERM}))?")
 
 
 class _Labels(NamedTuple):
@@ -56,23 +57,33 @@ class _Labels(NamedTuple):
         return (self.rows, self.depth), (self.depth, self.columns), (self.rows, self.columns)
 
 
-def _labels(subscripts: str, a_axes: int, b_axes: int) -> _Labels | None:
-    """None for a diagonal, for a sum within one operand, and for any mistake."""
+@functools.lru_cache(maxsize=256)
+def _terms(subscripts: str, axes: tuple[int, ...]) -> tuple[str, ...] | None:
+    """A label for each axis of each operand, and last of the result. None for a mistake."""
     if not (match := _SUBSCRIPTS.fullmatch(subscripts)):
         return None
-    a, b, result = (x and x.replace(" ", "") for x in match.groups())
+    given, result = (x and x.replace(" ", "") for x in match.groups())
+    if len(operands := given.split(",")) != len(axes):
+        return None
     if result is None:
-        result = "..." + "".join(sorted(x for x in a + b if (a + b).count(x) == 1))
+        result = "..." + "".join(sorted(x for x in given if x.isalpha() and given.count(x) == 1))
     # The axes that dots stand for get labels of their own, counted from the last.
-    counts = [axes + 3 - len(x) if "." in x else 0 for x, axes in ((a, a_axes), (b, b_axes))]
+    counts = [n + 3 - len(x) if "." in x else 0 for x, n in zip(operands, axes, strict=True)]
     if max(counts) and "." not in result:
         return None
-    a, b, result = (
+    terms = tuple(
         x.replace("...", "".join(chr(0x100 + i) for i in range(count, 0, -1)))
-        for x, count in zip((a, b, result), (*counts, max(counts)), strict=True)
+        for x, count in zip((*operands, result), (*counts, max(counts)), strict=True)
     )
-    if (len(a), len(b)) != (a_axes, b_axes) or any(len(set(x)) < len(x) for x in (a, b, result)):
+    return terms if tuple(map(len, terms[:-1])) == axes else None
+
+
+def _labels(subscripts: str, a_axes: int, b_axes: int) -> _Labels | None:
+    """None for a diagonal, for a sum within one operand, and for any mistake."""
+    terms = _terms(subscripts, (a_axes, b_axes))
+    if not terms or any(len(set(x)) < len(x) for x in terms):
         return None
+    a, b, result = terms
     if not set(a) ^ set(b) <= set(result) <= set(a + b):
         return None
     batch, rows, columns = (
@@ -82,17 +93,18 @@ def _labels(subscripts: str, a_axes: int, b_axes: int) -> _Labels | None:
     return _Labels(a, b, result, batch, rows, columns, "".join(x for x in a if x not in result))
 
 
-def _empty_result(a: NDArray[Any], b: NDArray[Any], labels: _Labels) -> NDArray[Any]:
+def _empty_result(arrays: Sequence[NDArray[Any]], terms: Sequence[str]) -> NDArray[Any]:
     """Laid out by the iterator that NumPy's einsum would ask."""
-    order = labels.result + "".join(sorted(labels.depth))
+    order = terms[-1] + "".join(sorted(set("".join(terms)) - set(terms[-1])))
+    flags: list[Any] = [["readonly"]] * len(arrays)
     iterator = np.nditer(
-        [a, b, None],
+        [*arrays, None],
         ["reduce_ok"],
-        [["readonly"], ["readonly"], ["readwrite", "allocate"]],
-        [None, None, np.promote_types(a.dtype, b.dtype)],
-        op_axes=[[own.find(x) for x in order] for own in labels.terms],
+        [*flags, ["readwrite", "allocate"]],
+        [*(x.dtype for x in arrays), np.result_type(*arrays)],
+        op_axes=[[own.find(x) for x in order] for own in terms],
     )
-    return iterator.operands[2]
+    return iterator.operands[-1]
 
 
 def _has_batch_innermost(x: NDArray[Any], own: str, batch: str) -> bool:
@@ -189,15 +201,32 @@ def _contract(subscripts: str, a: NDArray[Any], b: NDArray[Any]) -> Any:
     suits_copying = not is_thin and _LEAST_USES * k * dtype.itemsize <= _MOST_COPIED_BYTES
     if not (is_forced or suits_copying or _is_read_in_place(a, b, labels)):
         return None
-    result = _empty_result(a, b, labels)
+    result = _empty_result((a, b), labels.terms)
     with np.errstate(all="ignore"):
         tallied("einsum", dtype, (items, m, n, k), lambda: _multiply((a, b, result), labels))
     return result
 
 
-def _einsum(*operands: Any, **keywords: Any) -> Attempt:
-    if len(operands) != 3 or type(operands[0]) is not str:
+def _in_pairs(subscripts: str, *arrays: Any) -> Attempt:
+    if not all(type(x) is np.ndarray and x.size and is_numpy_kernel_type(x.dtype) for x in arrays):
         return None
+    terms, dtype = _terms(subscripts, tuple(x.ndim for x in arrays)), np.result_type(*arrays)
+    # float16 would be rounded between the pairs.
+    if not terms or dtype.char in "e?" or any(len(set(x)) < len(x) for x in terms):
+        return None
+    plan = pairwise.steps(terms[:-1], terms[-1], tuple(x.shape for x in arrays))
+    if not (plan and pairwise.stay_in_range(arrays, dtype)):
+        return None
+    result = _empty_result(arrays, terms)
+    result[...] = pairwise.contract(arrays, dtype, plan)
+    return result if result.ndim else result[()], dtype.kind not in "fc" or _core.is_finite(result)
+
+
+def _einsum(*operands: Any, **keywords: Any) -> Attempt:
+    if len(operands) < 3 or type(operands[0]) is not str:
+        return None
+    if len(operands) > 3:
+        return None if keywords else _in_pairs(*operands)
     subscripts, a, b = operands
     is_usual = type(a) is type(b) is np.ndarray and not keywords
     if not is_usual:

@@ -1,9 +1,9 @@
 """What the doors must know of the libraries that they stand in for."""
 
-import ctypes
+import functools
 import os
 import sys
-from types import ModuleType
+from pathlib import Path
 
 import numpy as np
 
@@ -14,21 +14,41 @@ from pysme._machine import info
 NUMPY_CORE = np._core._multiarray_umath  # type: ignore[attr-defined]
 
 
-def is_on_accelerate(module: ModuleType | None) -> bool:
-    # The tests stand in for a Mac with this variable, and on a Mac for any other platform.
-    if pretended := os.environ.get("_PYSME_ORIGINAL_BLAS"):
+NUMPY_FOLDER = os.path.join(np.__path__[0], "")
+#: at::get_num_threads, which follows torch.set_num_threads on every thread.
+TORCH_THREADS = "_ZN2at15get_num_threadsEv"
+
+
+def find(path: bytes, name: str) -> int:
+    """The address to which a library's use of a name leads, or 0."""
+    # On macOS each use names its library. Elsewhere the loader prefers what the process offers.
+    paths = (path, b"") if sys.platform == "darwin" else (b"", path)
+    return _core.find_symbol(paths[0], name) or _core.find_symbol(paths[1], name)
+
+
+def pretended_blas() -> str | None:
+    """The tests stand in for a Mac with this, and on a Mac for any other platform."""
+    return os.environ.get("_PYSME_ORIGINAL_BLAS")
+
+
+def is_accelerate(path: bytes) -> bool:
+    """Whether a library is that, or uses it."""
+    if pretended := pretended_blas():
         return pretended == "accelerate"
-    # A library's handle also finds what it imports, and only Apple's BLAS has this function.
-    return module is not None and hasattr(ctypes.CDLL(module.__file__), "SetBLASParamErrorProc")
+    # Only Apple's BLAS has this function.
+    return bool(_core.find_symbol(path, "SetBLASParamErrorProc"))
 
 
-def survey(of_scipy: ModuleType | None = None) -> None:
-    """Tells the native module. ``of_scipy`` is a module of SciPy's that has just been loaded."""
+def numpy_is_on_accelerate() -> bool:
+    return is_accelerate(os.fsencode(NUMPY_CORE.__file__))
+
+
+def survey() -> None:
+    """Tells the native module."""
     machine = info()
     has_unit = machine["backend"] == "sme2"
     _core.set_platform(
-        is_on_accelerate(NUMPY_CORE),
-        is_on_accelerate(of_scipy) or is_on_accelerate(sys.modules.get("scipy.linalg._fblas")),
+        numpy_is_on_accelerate(),
         has_unit,
         has_unit and "sme_f64f64" in machine["features"],
     )
@@ -37,3 +57,10 @@ def survey(of_scipy: ModuleType | None = None) -> None:
         getattr(NUMPY_CORE, "_get_extobj_dict", np.geterr),
         getattr(NUMPY_CORE, "_blas_supports_fpe", lambda _: True)(None),
     )
+
+
+@functools.cache
+def torch_rivals() -> tuple[bool, bool]:
+    """Whether PyTorch has matrix instructions for bfloat16 here, and MKL on Intel's cores."""
+    words = Path("/proc/cpuinfo").read_text().split() if sys.platform == "linux" else []
+    return "amx_bf16" in words or "bf16" in words, "GenuineIntel" in words

@@ -1,10 +1,13 @@
-"""The doors of NumPy's products: the loops of its ufuncs, and the C functions behind ``dot``."""
+"""The doors of NumPy's products: the loops of its ufuncs, ``dot`` and ``correlate``."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy._core import multiarray
 from numpy.typing import NDArray
 
 from pysme import _core
@@ -12,7 +15,7 @@ from pysme._arrays import converted
 from pysme._loops import is_numpy_kernel_type, keeping_real, type_code
 from pysme._machine import get_reproducible
 from pysme._matmul import matmul
-from pysme._patch.doors import Attempt, left_alone, redirecting, tallied
+from pysme._patch.doors import Attempt, left_alone, redirecting, replacing, tallied
 from pysme._patch.originals import NUMPY_CORE
 
 #: In the order of the native module's forms.
@@ -105,4 +108,38 @@ def dot() -> Iterator[None]:
                 undo.enter_context(redirecting(name, pair[0], dict([pair])))
             else:
                 left_alone[name] = "it is not the C function that pysme knows"
+        yield
+
+
+def _correlate(conjugates: bool, a: Any, v: Any, mode: Any = "valid") -> Attempt:
+    """NumPy sums a short filter in loops of its own, which some compilers fuse."""
+    if not get_reproducible() or not isinstance(mode, str) or mode not in ("valid", "same", "full"):
+        return None
+    signal, taps = np.asarray(a), np.asarray(v)
+    if not all(x.ndim == 1 and x.size and is_numpy_kernel_type(x.dtype) for x in (signal, taps)):
+        return None
+    if (dtype := np.promote_types(signal.dtype, taps.dtype)).kind not in "fc":
+        return None
+    signal, taps = signal.astype(dtype), (taps.conj() if conjugates else taps).astype(dtype)
+    long, short = sorted((signal, taps), key=len, reverse=True)
+    # The zeros of the padding must not meet an infinity.
+    if not _core.is_finite(short):
+        return None
+    ends = {"valid": (0, 0), "same": (len(short) // 2, (len(short) - 1) // 2)}
+    padded = np.pad(long, ends.get(mode, len(short) - 1))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, len(short))
+    result = tallied(
+        "correlate", dtype, (1, len(windows), 1, len(short)), lambda: matmul(windows, short)
+    )
+    return result[::-1].copy() if long is taps else result, True
+
+
+@contextlib.contextmanager
+def correlate() -> Iterator[None]:
+    """The first serves ``convolve``. They are taken only in reproducible mode."""
+    with contextlib.ExitStack() as undo:
+        for name in ("correlate", "correlate2"):
+            ours = partial(_correlate, name == "correlate2")
+            stand_in = _core.stand_in(getattr(multiarray, name), ours, sys.maxsize)
+            undo.enter_context(replacing(multiarray, name, stand_in))
         yield

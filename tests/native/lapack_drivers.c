@@ -26,7 +26,8 @@ __attribute__((destructor)) static void end(void) {
 static void call(const char *name, const char *symbol, PARAMETERS) {
     int i = 0;
     while (strcmp(routines[i].name, name)) i++;
-    if (routines[i].function((void *[]){ARGUMENTS}) == _PYSME_SURE)
+    _pysme_arguments given = {.words = (const uintptr_t *)(void *[]){ARGUMENTS}};
+    if (routines[i].function(&given) == _PYSME_SURE)
         taken[i]++;
     else
         ((void (*)(PARAMETERS))dlsym(RTLD_NEXT, symbol))(ARGUMENTS);

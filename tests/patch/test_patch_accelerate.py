@@ -67,4 +67,4 @@ def test_info_says_what_is_gained():
 def test_only_apples_blas_is_taken_for_it(monkeypatch):
     monkeypatch.delenv("_PYSME_ORIGINAL_BLAS")
     blas = np.show_config("dicts")["Build Dependencies"]["blas"]["name"]
-    assert originals.is_on_accelerate(originals.NUMPY_CORE) == (blas == "accelerate")
+    assert originals.numpy_is_on_accelerate() == (blas == "accelerate")

@@ -1,5 +1,7 @@
 """Each function that the patch reaches in NumPy does what it does unpatched."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from linalg_support import definite
@@ -7,6 +9,7 @@ from patch_support import assert_as_unpatched
 from support import assert_equal, bfloat16, configured, is_taken, normal, whole_numbers
 
 import pysme
+from pysme._patch import pairwise
 
 DOT_OF_STACKS_WARNS = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
 
@@ -223,3 +226,37 @@ def test_reproducible_mode_reaches_even_the_smallest(rng):
         for got in (a.dot(v), np.dot(list(a), v), np.vecdot(a, v), np.einsum("ij,j", a, v)):
             assert_equal(got, pysme.matmul(a, v))
         assert is_taken(lambda: np.linalg.inv(a[:, :5]))
+
+
+@pytest.fixture
+def contractions():
+    with mock.patch.object(pairwise, "contract", wraps=pairwise.contract) as spy:
+        yield spy
+
+
+@pytest.mark.parametrize("dtype", ["f", "D", "i4"])
+@pytest.mark.parametrize(
+    ("subscripts", "shapes", "taken"),
+    [
+        ("ij,jk,kl", [(60, 70), (70, 50), (50, 40)], True),
+        ("ai,bj,ck,ijk->cab", [(9, 20), (11, 21), (13, 22), (20, 21, 22)], True),
+        ("...i,ij,jk,...k->...", [(4, 90, 30), (30, 40), (40, 30), (4, 90, 30)], True),
+        ("ij,jk,klx->", [(60, 70), (70, 50), (50, 40, 2)], True),
+        # Nothing is gained, a label is broadcast, and there is a diagonal.
+        ("ij,ij,ij->i", [(300, 300)] * 3, False),
+        ("ij,jk,kl", [(60, 1), (70, 50), (50, 40)], False),
+        ("ij,jk,kk", [(60, 70), (70, 50), (50, 50)], False),
+    ],
+)
+def test_an_einsum_of_many_operands_goes_by_pairs(
+    contractions, rng, dtype, subscripts, shapes, taken
+):
+    arrays = [rng.integers(-1, 2, x).astype(dtype).copy(rng.choice(["C", "F"])) for x in shapes]
+    assert_as_unpatched(f"np.einsum({subscripts!r}, *arrays)", {"arrays": arrays}, taken=None)
+    assert contractions.called == taken
+
+
+def test_no_pair_of_an_einsum_may_underflow_where_the_whole_would_not(contractions, rng):
+    a, b = rng.random((60, 70)) * 1e300, rng.random((70, 70)) * 1e-200
+    assert_as_unpatched("np.einsum('ij,jk,kl', a, b, b[:, :9])", {"a": a, "b": b}, taken=None)
+    assert not contractions.called

@@ -44,11 +44,11 @@ def test_the_ordinary_cases_are_taken(mode):
     with configured(PYSME_REPRODUCIBLE=mode):
         for expression in EXPRESSIONS:
             case = Case(expression, "d", "none", 96, "default", 0)
-            _core.set_tallying(True)
-            before = _core.tallies()
+            arrays = differential.operands(case)
+            with pysme.report(show=False) as found:
+                differential.outcome(case, arrays)
             assert differential.difference(case) is None, expression
-            _core.set_tallying(False)
-            left += [expression] * (_core.tallies() == before)
+            left += [expression] * (not found.taken)
     if "1.15.0" <= np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
         # These solve a symmetric matrix as an indefinite one, which pysme cannot.
         left.remove("sl.solve(p, b, **un)")

@@ -77,11 +77,10 @@ def test_a_later_import_is_reached_and_with_it_scikit_learn():
         def fit():
             from sklearn.cluster import KMeans
             return KMeans(20, init=x[:20], max_iter=3).fit(x).inertia_
-        _core.set_tallying(True)
-        with pysme.patch_numpy():
+        with pysme.report() as found:
             assert "scipy" not in sys.modules
             patched = fit()
-        assert ("gemm", 1, 1, 20, 256, 30) in _core.tallies() and not left_alone, left_alone
+        assert "gemm" in [x.routine for x in found.taken] and not left_alone, left_alone
         calls = _core.calls()
         assert abs(fit() / patched - 1) < 1e-12 and _core.calls() == calls
     """)

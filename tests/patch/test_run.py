@@ -71,39 +71,15 @@ def test_run_is_python(tmp_path, words):
 
 
 @pytest.mark.host
-def test_the_report_lists_what_was_taken(tmp_path):
-    code = """
-import numpy as np, scipy.linalg
-from pysme._patch.doors import left_alone
-a, left_alone["a door"] = np.eye(100, dtype="f"), "it is odd"
-a.dot(a[:, :50]), a.dot(a[:, :50]), np.stack([a] * 3) @ np.stack([a] * 3), np.linalg.inv(a)
-np.einsum("ij,kj", a, a), scipy.linalg.blas.zgemm(1, a, a), print("own output")
-raise SystemExit(4)"""
-    command = [sys.executable, "-m", "pysme", "run", "--report", "-c", code]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (4, "own output\n")
-    rows = [x.split() for x in done.stderr.splitlines() if x.strip().endswith("%")]
-    assert sorted(" ".join(x[:-2]) for x in rows) == [
-        "all 6",
-        "dot float32 100 x 50 x 100 2",
-        "einsum float32 100 x 100 x 100 1",
-        "gemm complex128 100 x 100 x 100 1",
-        "linalg.inv float64 100 x 100 1",
-        "matmul float32 3 of 100 x 100 x 100 1",
-    ]
-    assert "pysme left a door alone, because it is odd." in done.stderr
-
-
-@pytest.mark.host
 def test_the_benchmark_of_whole_programs_notices_another_result(tmp_path):
     from bench import whole_programs
 
     assert not [x for x in whole_programs.PROGRAMS.values() if "pysme" in x.read_text()]
-    (program := tmp_path / "program.py").write_text("print(1)")
-    assert min(whole_programs.measure(program, 1, 1)) > 0
-    program.write_text("import sys; print(int('pysme' in sys.modules))")
+    (program := tmp_path / "program.py").write_text("main = lambda: [1]")
+    assert min(whole_programs.measure(program, {}, 1)) > 0
+    program.write_text("import sys; main = lambda: ['pysme' in sys.modules]")
     with pytest.raises(AssertionError, match="program"):
-        whole_programs.measure(program, 1, 1)
+        whole_programs.measure(program, {}, 1)
 
 
 @pytest.mark.host

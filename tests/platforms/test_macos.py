@@ -15,7 +15,7 @@ from macholib.SymbolTable import SymbolTable
 from support import LAPACK_ROUTINES, ROOT, zig
 
 from pysme import _core
-from pysme._patch import scipy as scipy_door
+from pysme._patch.routines import parse
 
 pytestmark = [pytest.mark.host, pytest.mark.slow]
 TARGET = "aarch64-macos.13.0"
@@ -113,8 +113,7 @@ def test_the_patch_knows_the_names_that_the_macs_wheels_import(tmp_path, python)
     wanted = ["--platform=macosx_14_0_arm64", f"--python-version={python}", "numpy", "scipy"]
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--only-binary=:all:"]
     subprocess.run([*pip, f"--target={tmp_path}", *wanted], check=True)
-    routines = []
-    _core.fortran_stand_ins(lambda name: routines.append(name) or [])
+    routines = [name for name, gains in _core.routine_names() if gains]
 
     reached = {}
     for module in (tmp_path / "scipy/linalg").glob("*.so"):
@@ -122,7 +121,7 @@ def test_the_patch_knows_the_names_that_the_macs_wheels_import(tmp_path, python)
             name = symbol.decode().removeprefix("_")
             routine = re.split(r"[_$]", name.removeprefix("scipy_"))[0]
             if routine in routines and "ILP64" not in name:
-                assert name in [x.format(routine) for x in scipy_door.SPELLINGS], module.name
+                assert parse(name)["routine"] == routine, module.name
                 reached.setdefault(module.name.partition(".")[0], set()).add(routine)
     assert reached["cython_blas"] | reached["cython_lapack"] == set(routines)
     assert (

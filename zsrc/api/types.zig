@@ -88,14 +88,18 @@ pub const Explanation = extern struct {
 /// Which function of pysme.h a product is for.
 pub const Routine = enum(u8) { gemm, rank2k, trmm, trsm };
 
-pub const Depth = enum(u8) { given, by_side, rows, shorter, factored, decomposed };
+pub const Depth = enum(u8) { given, by_side, rows, shorter, factored, decomposed, vectors };
+
+pub const Arguments = extern struct { words: [*]const usize, reals: [2]f64, is_cblas: bool, is_wide: bool };
 
 pub const FortranRoutine = extern struct {
     name: [*:0]const u8,
     family: [*:0]const u8,
-    function: *const fn ([*]const usize) callconv(.c) Verdict,
+    function: *const fn (*Arguments) callconv(.c) Verdict,
     type: matrix.Type,
+    result_type: matrix.Type,
+    returns: bool,
     depth: Depth,
-    sizes: [3]u8,
+    sizes: [2][3]u8,
     length: u8,
 };

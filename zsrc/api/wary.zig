@@ -8,8 +8,10 @@ const magnitudes = @import("../magnitudes.zig");
 const matrix = @import("../matrix.zig");
 const Job = @import("../ops/matmul/Job.zig");
 const Problem = @import("../product/Problem.zig");
+const Call = @import("../runtime/Call.zig");
 const borrowed_stack = @import("../runtime/borrowed_stack.zig");
 const cpu = @import("../runtime/cpu.zig");
+const Host = @import("../runtime/pool.zig").Host;
 const scratch = @import("../runtime/scratch.zig");
 const Entry = @import("Entry.zig");
 const Machine = @import("Machine.zig");
@@ -53,6 +55,10 @@ const Backup = struct {
         staging.copy(table.coreFor(from.type), block.rows, block.columns, from, to);
     }
 };
+
+export fn _pysme_be_guest_of(host: ?*const Host) void {
+    Call.beGuestOf(host);
+}
 
 fn isReproducible() bool {
     return Machine.get().reproducible.load(.monotonic);
@@ -228,8 +234,7 @@ export fn _pysme_solve_each_wary(systems: [*]const api.System, count: usize, fai
 export fn _pysme_replace_factors_wary(given: *const api.System) Verdict {
     const factors: Block = .{ .m = given.a, .rows = given.rows, .columns = given.columns };
     const is_triangle = given.a.structure != .general;
-    // Solving for all of the identity takes three times the work that the original does with a triangle.
-    if (!isReproducible() and (is_triangle or !fits(given.a.type, factors.elements()))) return .doubtful;
+    if (!isReproducible() and !fits(given.a.type, factors.elements())) return .doubtful;
     var backup: Backup = .{};
     backup.keep(factors) catch return leaving(.undone);
 

@@ -1,10 +1,12 @@
-//! The Fortran routines inside libpysme itself, where only the patch can find them. They stand in for those of
+//! The routines inside libpysme itself, where only the patch can find them. They stand in for those of
 //! another library, and so compute through the wary functions of pysme_private.h.
 const std = @import("std");
 const api = @import("../api/types.zig");
+const Call = @import("Call.zig");
 const drivers = @import("drivers.zig");
 const level3 = @import("level3.zig");
 const table = @import("table.zig");
+const vectors = @import("vectors.zig");
 
 extern fn _pysme_level3_wary(api.Routine, *const api.Product) api.Verdict;
 extern fn _pysme_solve_each_wary([*]const api.System, count: usize, *api.Failure) api.Verdict;
@@ -27,34 +29,60 @@ pub fn decompose(given: *const api.Decomposition, count: *i64) api.Verdict {
     return _pysme_decompose_wary(given, count);
 }
 
-/// A routine as a function of the list of its arguments, which are all addresses.
-fn Listed(comptime routine: table.Routine) type {
+/// Calls a function of any signature with arguments as they came in registers and on the stack.
+fn callWith(comptime function: anytype, given: *const api.Arguments) api.Verdict {
+    var typed: std.meta.ArgsTuple(@TypeOf(function)) = undefined;
+    comptime var words = 0;
+    comptime var reals = 0;
+    inline for (&typed) |*argument| {
+        const is_real = @typeInfo(@TypeOf(argument.*)) == .float;
+        const source = if (is_real) &given.reals[reals] else &given.words[words];
+        argument.* = @as(*const @TypeOf(argument.*), @ptrCast(source)).*;
+        if (is_real) reals += 1 else words += 1;
+    }
+    return @call(.never_inline, function, typed);
+}
+
+fn StandIn(comptime routine: table.Routine) type {
     return struct {
-        fn call(arguments: [*]const usize) callconv(.c) api.Verdict {
-            if (routine.family.arguments) |names| {
-                const places = &comptime drivers.placesOf(names, routine.element.isComplex());
-                return drivers.Call.run(.{ .arguments = arguments, .places = places, .element = routine.element });
+        fn call(given: *api.Arguments) callconv(.c) api.Verdict {
+            if (routine.family.named) |named| {
+                const both = &comptime [2]Call.Places{ routine.places(false), routine.places(true) };
+                const own: Call = .{
+                    .given = given,
+                    .places = &both[@intFromBool(given.is_cblas)],
+                    .element = routine.element,
+                };
+                const file = if (routine.family.depth == .vectors) vectors else drivers;
+                return @field(file, named.function)(own) orelse .doubtful;
             }
-            const function = routine.Functions(c_int).fortran;
-            var typed: std.meta.ArgsTuple(@TypeOf(function)) = undefined;
-            inline for (&typed, 0..) |*argument, place| {
-                argument.* = if (@TypeOf(argument.*) == usize) arguments[place] else @ptrFromInt(arguments[place]);
-            }
-            return @call(.auto, function, typed);
+            inline for (.{ c_int, i64 }) |Size| if (given.is_wide == (Size == i64)) {
+                const Functions = routine.Functions(Size);
+                if (comptime routine.isLevel3()) if (given.is_cblas) return callWith(Functions.cblas, given);
+                return callWith(Functions.fortran, given);
+            };
+            unreachable;
         }
     };
 }
 
-export fn _pysme_fortran_routine(index: usize, result: *api.FortranRoutine) void {
-    inline for (table.routines, 0..) |routine, place| if (index == place) {
-        result.* = .{
-            .name = comptime routine.name(),
-            .family = comptime routine.bareName(),
-            .function = Listed(routine).call,
-            .type = routine.element,
-            .depth = routine.family.depth,
-            .sizes = routine.family.sizes,
-            .length = routine.family.length,
-        };
+const described: [table.routines.len]api.FortranRoutine = list: {
+    @setEvalBranchQuota(10_000_000);
+    var list: [table.routines.len]api.FortranRoutine = undefined;
+    for (&list, table.routines) |*entry, routine| entry.* = .{
+        .name = routine.name(),
+        .family = routine.bareName(),
+        .function = StandIn(routine).call,
+        .type = routine.element,
+        .result_type = if (routine.family.returns == .real) routine.element.realPart() else routine.element,
+        .returns = routine.family.returns != .nothing,
+        .depth = routine.family.depth,
+        .sizes = .{ routine.sizes(false), routine.sizes(true) },
+        .length = routine.family.length,
     };
+    break :list list;
+};
+
+export fn _pysme_fortran_routine(index: usize, result: *api.FortranRoutine) void {
+    result.* = described[index];
 }

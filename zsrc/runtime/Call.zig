@@ -1,5 +1,6 @@
 //! What one call into the library holds while it runs.
 const Call = @This();
+const std = @import("std");
 const pool = @import("pool.zig");
 const scratch = @import("scratch.zig");
 
@@ -24,7 +25,23 @@ pub inline fn begin(call: *Call, ceiling: i64, follows_affinity: bool, cancel: p
     call.caller.cancelled = .init(false);
     call.caller.shield.is_up = false;
     call.caller.has_affinity = false;
+    call.caller.team = null;
     call.lease = .{};
+    if (has_had_hosts.load(.monotonic)) call.followHost();
+}
+
+threadlocal var host: ?*const pool.Host = null;
+/// Most programs never pay for reading the thread's own variable.
+var has_had_hosts: std.atomic.Value(bool) = .init(false);
+
+pub fn beGuestOf(given: ?*const pool.Host) void {
+    if (!has_had_hosts.load(.monotonic)) has_had_hosts.store(true, .monotonic);
+    host = given;
+}
+
+noinline fn followHost(call: *Call) void {
+    const own = host orelse return;
+    call.ceiling, call.caller.team = .{ @min(call.ceiling, own.threads), own.parallel };
 }
 
 pub inline fn end(call: *Call) void {

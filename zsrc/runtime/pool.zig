@@ -23,6 +23,8 @@ pub const Caller = struct {
     /// Workers run where the caller may, if that has been read.
     affinity: cpu.Affinity = undefined,
     has_affinity: bool = false,
+    /// Another library's threads, to work on in place of the pool's.
+    team: Team = null,
 
     /// Returns how many CPUs it may use. A count up to `oldest_ns` old will do, and then workers stay
     /// where they are.
@@ -53,6 +55,9 @@ pub const Caller = struct {
         return true;
     }
 };
+
+const Team = ?*const fn (*const fn (*anyopaque) callconv(.c) void, *anyopaque, c_uint, c_uint) callconv(.c) void;
+pub const Host = extern struct { threads: i64, parallel: Team };
 
 /// What a job asks of the pool.
 pub const Demand = struct {
@@ -93,6 +98,14 @@ const Job = struct {
     /// The floating-point exceptions that the other workers met.
     raised: Atomic(u64) = .init(0),
     next: Atomic(usize) = .init(1),
+
+    /// On a thread other than the caller's.
+    fn help(job: *Job, worker: usize) void {
+        job.float_state.restore();
+        job.work(worker);
+        const raised = cpu.FloatState.read().raised();
+        if (raised != job.float_state.raised()) _ = job.raised.fetchOr(raised, .monotonic);
+    }
 
     fn work(job: *Job, worker: usize) void {
         // The first task is the caller's, so a repeated call finds its data in the same cache.
@@ -178,10 +191,11 @@ pub fn run(demand: Demand, caller: *Caller, context: anytype, comptime function:
         _ = function(context, Turn{ .task = null });
         return;
     }
-    const forks_before = forks;
+    // GNU OpenMP hangs in a forked child.
+    const forks_before, const team = .{ forks, if (forks == 0) caller.team else null };
     if (stand_in) |simulate| {
         simulate(erased.step, @constCast(context), workers, demand.tasks, demand.offers_units);
-    } else if (demand.is_brief and nanoseconds(.MONOTONIC) - pool.last_job_ended > spin_ns) {
+    } else if (team == null and demand.is_brief and nanoseconds(.MONOTONIC) - pool.last_job_ended > spin_ns) {
         _ = function(context, Turn{ .task = null });
     } else {
         var job: Job = .{
@@ -193,13 +207,45 @@ pub fn run(demand: Demand, caller: *Caller, context: anytype, comptime function:
             .caller = caller,
             .float_state = .read(),
         };
-        share(&job, workers - 1);
+        if (team) |parallel| Guest.share(&job, parallel) else share(&job, workers - 1);
         cpu.FloatState.read().raising(job.raised.load(.monotonic)).restore();
     }
     if (forks != forks_before) return;
     pool.last_job_ended = nanoseconds(.MONOTONIC);
     pool.busy.store(false, .release);
 }
+
+/// A job on the threads of OpenMP, which are left as they were found.
+const Guest = struct {
+    job: *Job,
+    caller: std.c.pthread_t,
+    joined: Atomic(usize) = .init(1),
+    was_shielded: bool = false,
+
+    fn share(job: *Job, parallel: @typeInfo(Team).optional.child) void {
+        var guest: Guest = .{ .job = job, .caller = std.c.pthread_self() };
+        // A team of another size would stop or start threads. And new ones would inherit a raised shield.
+        guest.was_shielded = job.caller.shield.lower();
+        parallel(work, &guest, 0, 0);
+    }
+
+    fn work(pointer: *anyopaque) callconv(.c) void {
+        const guest: *Guest = @ptrCast(@alignCast(pointer));
+        if (std.c.pthread_self() == guest.caller) {
+            if (guest.was_shielded) guest.job.caller.shield.raise();
+            return guest.job.work(0);
+        }
+        const number = guest.joined.fetchAdd(1, .monotonic);
+        if (number >= guest.job.workers) return;
+        var shield: signals.Shield = .{};
+        if (worker_svl_bytes != 0) shield.raise();
+        defer _ = shield.lower();
+        const own: cpu.FloatState = .read();
+        defer own.restore();
+        cpu.prepareWorker(worker_svl_bytes);
+        guest.job.help(number);
+    }
+};
 
 fn share(job: *Job, wanted: usize) void {
     while (pool.started < wanted and startWorker()) pool.started += 1;
@@ -270,10 +316,7 @@ fn workerMain(_: ?*anyopaque) callconv(.c) ?*anyopaque {
         const ticket = takeTicket();
         const job = pool.job;
         if (job.caller.has_affinity) affinity.adopt(&job.caller.affinity);
-        job.float_state.restore();
-        job.work(ticket);
-        const raised = cpu.FloatState.read().raised();
-        if (raised != job.float_state.raised()) _ = job.raised.fetchOr(raised, .monotonic);
+        job.help(ticket);
         _ = pool.finished.fetchAdd(1, .seq_cst);
         if (pool.caller_sleeps.load(.seq_cst)) signal(&pool.worker_finished, 1);
     }

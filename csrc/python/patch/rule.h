@@ -5,6 +5,7 @@
 #include "../call.h"
 #include "../positional.h"
 #include "pysme_private.h"
+#include "tally.h"
 
 namespace patch {
 
@@ -16,18 +17,22 @@ bool follow_rule(Ours ours, Original original, PutBack put_ours_back) {
     const uint8_t verdict = ours();
     if (verdict == _PYSME_SURE) return true;
     original();
+    if (tally::is_watching) tally::reason_for_original = tally::TAKEN;
     return !pysme_get_reproducible() || (verdict == _PYSME_DOUBTFUL && put_ours_back());
-}
-
-// For a door that may or may not hold the GIL.
-template <class Function> void with_gil(Function function) {
-    const PyGILState_STATE state = retaking_gil([] { return PyGILState_Ensure(); });
-    function();
-    PyGILState_Release(state);
 }
 
 inline void raise_no_memory() {
     with_gil([] { raise_status(PYSME_NO_MEMORY); });
+}
+
+// For a routine that cannot raise. Several may fail before their caller returns to Python.
+inline void raise_no_memory_soon() {
+    static std::atomic<bool> is_pending;
+    if (is_pythons_thread() && PyThread_get_thread_ident() != main_thread)
+        return raise_soon([](void *) { return raise_status(PYSME_NO_MEMORY), -1; }, nullptr);
+    if (!is_pending.exchange(true))
+        raise_soon([](void *) { return is_pending = false, raise_status(PYSME_NO_MEMORY), -1; },
+                   nullptr);
 }
 
 // The original's own array keeps its class, its layout and its place as `out`.
@@ -69,6 +74,8 @@ inline uint8_t attempt_in_python(PyObject *function, PyObject *const *arguments,
     if (!answer) return PyErr_Clear(), _PYSME_UNDONE;
     const bool is_sure = answer != Py_None && PyTuple_GET_ITEM(answer, 1) == Py_True;
     if (answer != Py_None) *values = Py_NewRef(PyTuple_GET_ITEM(answer, 0));
+    if (answer != Py_None && !is_sure && tally::is_watching)
+        tally::reason_for_original = tally::DOUBTFUL;
     Py_DECREF(answer);
     return is_sure ? _PYSME_SURE : _PYSME_DOUBTFUL;
 }

@@ -10,9 +10,9 @@
 
 namespace patch {
 
-// What Python has found out about the libraries behind NumPy and SciPy, and about the machine.
+// What Python has found out about the library behind NumPy, and about the machine.
 struct Platform {
-    bool numpy_is_on_accelerate, scipy_is_on_accelerate;
+    bool numpy_is_on_accelerate;
     // For each BLAS type, whether pysme has a matrix unit for it.
     bool has_unit[4];
 };
@@ -123,27 +123,51 @@ constexpr double LEAST_DRIVER_MACS = 26 * 26 * 26, LEAST_DECOMPOSITION_MACS = 40
 constexpr double LEAST_DECOMPOSITIONS = 8, LEAST_DECOMPOSED_ELEMENTS = 512;
 
 inline bool takes_decomposition(uint8_t type, int64_t items, int64_t rows, int64_t columns,
-                                bool is_driver) {
+                                bool is_driver, bool is_on_accelerate) {
     if (pysme_get_reproducible()) return true;
     const int64_t side = std::min(rows, columns);
     const Work work = {DECOMPOSING, type, items, double(rows) * columns * side};
     if (items >= LEAST_DECOMPOSITIONS && items * side * side >= LEAST_DECOMPOSED_ELEMENTS)
-        return verdict_on_size(work, platform.numpy_is_on_accelerate).value_or(true);
+        return verdict_on_size(work, is_on_accelerate).value_or(true);
     if (work.item_macs < LEAST_DRIVER_MACS) return false;
-    return verdict_on_size(work, is_driver ? platform.scipy_is_on_accelerate
-                                           : platform.numpy_is_on_accelerate)
+    return verdict_on_size(work, is_on_accelerate)
         .value_or(is_driver || work.item_macs >= LEAST_DECOMPOSITION_MACS);
 }
 
 inline bool takes_routine(uint8_t type, int64_t m, int64_t n, int64_t k, bool is_guarded,
-                          bool factors) {
-    if (pysme_get_reproducible()) return true;
+                          bool factors, bool is_on_accelerate) {
     if (is_guarded && std::min(m, n) < LEAST_GUARDED_SIDE) return false;
     const Work work = {factors ? FACTORING : product_kind(m, n), type, 1, double(m) * n * k};
     // A routine costs more to reach than NumPy's calls, which are what has been measured.
     if (work.item_macs < LEAST_ROUTINE_MACS) return false;
-    return verdict_on_size(work, platform.scipy_is_on_accelerate)
+    return verdict_on_size(work, is_on_accelerate)
         .value_or(!is_complex(type) || factors || work.item_macs >= LEAST_COMPLEX_MACS);
+}
+
+// What PyTorch has to multiply with on this machine.
+struct TorchRivals {
+    bool has_bfloat16_matrices; // instructions that pysme does not use
+    bool has_mkl_on_intel;
+};
+
+// It multiplies integers in plain loops, and so it does 16-bit floats, or else it first rearranges
+// them. A stack of a BLAS type goes to one call of its BLAS, and must be larger to gain.
+constexpr double LEAST_TORCH_MACS = 1 << 12, LEAST_TORCH_STACK_MACS = 1 << 20;
+// MKL is level with pysme on Intel's cores, but for tiny items, and for a few rows times the
+// weights of a large layer.
+constexpr int64_t MOST_TINY_MACS = 12 * 12 * 12, MOST_FEW_ROWS = 32, LEAST_LAYER_WEIGHTS = 1 << 19;
+
+inline bool takes_from_torch(const pysme_product &p, TorchRivals rivals) {
+    if (pysme_get_reproducible()) return true;
+    const uint8_t type = p.a.type;
+    const double item_macs = double(p.m) * p.n * p.k, macs = p.batch * item_macs;
+    if (!is_blas(type))
+        return macs >= LEAST_TORCH_MACS && !(type == PYSME_BF16 && rivals.has_bfloat16_matrices);
+    if (p.batch > 1 && item_macs <= MOST_TINY_MACS) return macs >= LEAST_TORCH_MACS;
+    // The door of the BLAS decides on a lone product.
+    if (!rivals.has_mkl_on_intel) return p.batch > 1 && macs >= LEAST_TORCH_STACK_MACS;
+    return p.batch == 1 && p.m <= MOST_FEW_ROWS && p.n * p.k >= LEAST_LAYER_WEIGHTS &&
+           p.b.row_stride < p.b.column_stride;
 }
 
 // For the doors that are in Python.
@@ -153,10 +177,8 @@ inline bool beats_numpys_blas(uint8_t type, int64_t m, int64_t n, int64_t k) {
            verdict_on_size(work, platform.numpy_is_on_accelerate).value_or(true);
 }
 
-inline void set_platform(bool numpy_is_on_accelerate, bool scipy_is_on_accelerate,
-                         bool has_single_unit, bool has_double_unit) {
+inline void set_platform(bool numpy_is_on_accelerate, bool has_single_unit, bool has_double_unit) {
     platform = {numpy_is_on_accelerate,
-                scipy_is_on_accelerate,
                 {has_single_unit, has_double_unit, has_single_unit, has_double_unit}};
 }
 

@@ -12,7 +12,7 @@ const Matrix = matrix.Matrix;
 pub fn leastPivot(given: *const types.System) f64 {
     const noise = matrix.real(given.record_count) * magnitudes.epsilon(given.a.type);
     // Where another library finds a zero, cancellation can leave many times the usual noise here.
-    const margin: f64 = if (given.a.type.scalarBytes() == 4) 0x1p-16 else 0x1p-36;
+    const margin: f64 = if (given.a.type.scalarBytes() == 4) 0x1p-14 else 0x1p-36;
     return switch (given.scrutiny) {
         .none => 0,
         .for_noise => noise,
