@@ -2,6 +2,7 @@
 const Entry = @This();
 const Call = @import("../runtime/Call.zig");
 const Worker = @import("../runtime/Worker.zig");
+const borrowed_stack = @import("../runtime/borrowed_stack.zig");
 const cpu = @import("../runtime/cpu.zig");
 const Machine = @import("Machine.zig");
 const api = @import("types.zig");
@@ -31,6 +32,27 @@ pub inline fn end(entry: *Entry) void {
 /// The calling thread, with no scratch memory yet.
 pub inline fn worker(entry: *Entry) Worker {
     return .{ .call = &entry.call };
+}
+
+/// For an operation that would overflow the smallest stack that Python allows a thread. A caller that polls keeps its
+/// own, since the poll may run any code. In Python that is the main thread, whose stack is large.
+pub fn onAmpleStack(entry: *Entry, comptime function: anytype, arguments: anytype) Result(function) {
+    if (entry.call.caller.cancel != null) return @call(.never_inline, function, arguments);
+    const Work = struct {
+        arguments: @TypeOf(arguments),
+        result: Result(function) = undefined,
+
+        fn run(work: *@This()) void {
+            work.result = @call(.never_inline, function, work.arguments);
+        }
+    };
+    var work: Work = .{ .arguments = arguments };
+    try borrowed_stack.call(&work, Work.run);
+    return work.result;
+}
+
+fn Result(comptime function: anytype) type {
+    return @typeInfo(@TypeOf(function)).@"fn".return_type.?;
 }
 
 pub fn status(result: Error!void) api.Status {

@@ -66,7 +66,8 @@ pub export fn _pysme_decompose(
     var entry: Entry = undefined;
     entry.begin(options, mode) catch |err| return Entry.status(err);
     defer entry.end();
-    findings.* = decompose(&entry, given, if (axes) |all| all[0..count] else &.{}) catch |err| return Entry.status(err);
+    const arguments = .{ &entry, given, if (axes) |all| all[0..count] else @as([]api.SystemAxis, &.{}) };
+    findings.* = entry.onAmpleStack(decompose, arguments) catch |err| return Entry.status(err);
     return .ok;
 }
 

@@ -260,21 +260,11 @@ fn restoreOtherTriangle(a: Matrix, from: Matrix, order: i64) void {
 
 /// It needs no backup, since it fails before it writes, and least squares has room of its own for X.
 export fn _pysme_decompose_wary(given: *const api.Decomposition, count: *i64) Verdict {
-    const Decomposing = struct {
-        given: *const api.Decomposition,
-        findings: api.Findings = .{},
-        status: api.Status = .ok,
-
-        fn run(own: *@This()) void {
-            own.status = systems_api._pysme_decompose(own.given, null, 0, null, .as_set, &own.findings);
-        }
-    };
-    var own: Decomposing = .{ .given = given };
-    borrowed_stack.call(&own, Decomposing.run) catch return leaving(.undone);
-    if (own.status != .ok) return leaving(.undone);
-    count.* = own.findings.count;
+    var findings: api.Findings = .{};
+    if (systems_api._pysme_decompose(given, null, 0, null, .as_set, &findings) != .ok) return leaving(.undone);
+    count.* = findings.count;
     const is_fit = given.goal == .least_squares and !isReproducible();
-    return if (own.findings.failed_item != 0 or (is_fit and isDoubtfulFit(given))) .doubtful else .sure;
+    return if (findings.failed_item != 0 or (is_fit and isDoubtfulFit(given))) .doubtful else .sure;
 }
 
 /// Another library could put a singular value near the cutoff on its other side.

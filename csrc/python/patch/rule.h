@@ -9,6 +9,16 @@
 
 namespace patch {
 
+// An original may itself call routines that have stand-ins. If those lack memory, the outer door
+// raises for them, so that the caller gets one MemoryError and not two.
+struct InOriginal {
+    static inline thread_local int depth, failures;
+    const int earlier_failures = failures;
+
+    InOriginal() { depth++; }
+    ~InOriginal() { depth--; }
+};
+
 // `ours` returns a _pysme_verdict. If that is not sure, the original runs, and its errors and
 // warnings are its own. In reproducible mode its values may not stand, so `put_ours_back` replaces
 // them. False means that there was no memory for ours, which the door must raise as MemoryError.
@@ -16,9 +26,13 @@ template <class Ours, class Original, class PutBack>
 bool follow_rule(Ours ours, Original original, PutBack put_ours_back) {
     const uint8_t verdict = ours();
     if (verdict == _PYSME_SURE) return true;
-    original();
+    const bool had_memory = [&] {
+        const InOriginal inside;
+        return original(), InOriginal::failures == inside.earlier_failures;
+    }();
     if (tally::is_watching) tally::reason_for_original = tally::TAKEN;
-    return !pysme_get_reproducible() || (verdict == _PYSME_DOUBTFUL && put_ours_back());
+    return !pysme_get_reproducible() ||
+           (verdict == _PYSME_DOUBTFUL && had_memory && put_ours_back());
 }
 
 inline void raise_no_memory() {
@@ -28,6 +42,7 @@ inline void raise_no_memory() {
 // For a routine that cannot raise. Several may fail before their caller returns to Python.
 inline void raise_no_memory_soon() {
     static std::atomic<bool> is_pending;
+    if (InOriginal::depth > 0) return void(InOriginal::failures++);
     if (is_pythons_thread() && PyThread_get_thread_ident() != main_thread)
         return raise_soon([](void *) { return raise_status(PYSME_NO_MEMORY), -1; }, nullptr);
     if (!is_pending.exchange(true))
