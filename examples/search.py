@@ -1,4 +1,4 @@
-"""Finds the nearest of 200,000 vectors to a float32 query, with the table kept in fewer bits.
+"""Finds the ten nearest of 200,000 vectors to a query, also with the table kept in fewer bits.
 
 Recall is the share of the true ten nearest that each table finds. The vectors are random.
 
@@ -6,7 +6,6 @@ python examples/search.py
 """
 
 import timeit
-from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -16,33 +15,31 @@ from numpy.typing import NDArray
 import pysme
 
 Array: TypeAlias = NDArray[Any]
-ROWS, WIDTH, NEAREST, QUERIES = 200_000, 384, 10, 20
+WIDTH, NEAREST, QUERIES = 384, 10, 100
 
 
-def nearest(score: Callable[[Array], Array], query: Array) -> Array:
-    scores = score(query)
-    best = np.argpartition(scores, -NEAREST)[-NEAREST:]
-    return best[np.argsort(-scores[best])]
-
-
-def main() -> None:
+def main(rows: int = 200_000) -> None:
     rng = np.random.default_rng(0)
-    table = rng.standard_normal((ROWS, WIDTH), np.float32)
+    table = rng.standard_normal((rows, WIDTH), np.float32)
     table /= np.linalg.norm(table, axis=1, keepdims=True)
     queries = table[:QUERIES] + rng.standard_normal((QUERIES, WIDTH), np.float32) / 20
-    truth = [nearest(table.dot, query) for query in queries]
+    _, truth = pysme.nearest(queries, table, NEAREST)
 
-    def report(name: str, held: Array | pysme.PackedMatrix, multiply: Callable[..., Any]) -> None:
-        search = partial(nearest, lambda query: multiply(query, held))
-        recall = np.mean([np.isin(x, search(q)) for q, x in zip(queries, truth, strict=True)])
-        seconds = min(timeit.repeat(partial(search, queries[0]), number=1, repeat=20))
-        print(f"{name:<16} {held.nbytes / 1e6:5.0f} {1e3 * seconds:13.1f} {recall:7.2f}")
+    def report(name: str, held: Array | pysme.PackedMatrix) -> None:
+        search = partial(pysme.nearest, points=held, k=NEAREST)
+        recall = np.mean([np.isin(x, y) for x, y in zip(truth, search(queries)[1], strict=True)])
+        one, all_at_once = (
+            1e3 * min(timeit.repeat(partial(search, x), number=1, repeat=5))
+            for x in (queries[0], queries)
+        )
+        print(f"{name:<14} {held.nbytes / 1e6:4.0f} {one:15.1f} {all_at_once:12.1f} {recall:7.2f}")
 
-    print("table               MB  milliseconds  recall")
-    report("float32, NumPy", table.T, np.matmul)
-    report("float16", table.astype(np.float16).T, pysme.matmul)
-    for storage in ("float16", "int8", "int4"):
-        report(f"{storage}, packed", pysme.pack(table.T, storage=storage), pysme.matmul)
+    print(f"table            MB  ms for 1 query   ms for {QUERIES}  recall")
+    report("float32", table)
+    report("float16", table.astype(np.float16))
+    for storage in ("int8", "int4"):
+        # A packed matrix has a point in each column.
+        report(f"{storage}, packed", pysme.pack(table.T, storage=storage))
 
 
 if __name__ == "__main__":

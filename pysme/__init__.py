@@ -30,6 +30,7 @@ from pysme._packed import PackedMatrix, pack
 from pysme._patch import patch_numpy, unpatch_numpy
 from pysme._patch.libraries import ReproducibilityWarning
 from pysme._report import Report, report
+from pysme._search import cdist, nearest
 
 
 def load_ipython_extension(shell: object) -> None:
@@ -48,6 +49,7 @@ __all__ = [
     "Report",
     "ReproducibilityWarning",
     "blas",
+    "cdist",
     "energy",
     "explain",
     "get_num_threads",
@@ -56,6 +58,7 @@ __all__ = [
     "linalg",
     "linear",
     "matmul",
+    "nearest",
     "pack",
     "patch_numpy",
     "report",

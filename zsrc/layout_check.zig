@@ -14,6 +14,7 @@ const structs = .{
     .{ api.Plan, "pysme_plan" },
     .{ api.Layer, "pysme_layer" },
     .{ api.Weights, "pysme_weights" },
+    .{ api.Search, "pysme_search" },
     .{ api.System, "_pysme_system" },
     .{ api.Decomposition, "_pysme_decomposition" },
     .{ api.Wanted, "_pysme_wanted" },
@@ -49,6 +50,9 @@ const structs = .{
     .{ kernel.decompose.Secular, "kernel_secular" },
     .{ kernel.decompose.Spectra, "kernel_spectra" },
     .{ kernel.decompose.Decomposer, "kernel_decomposer" },
+    .{ kernel.search.Sketch, "kernel_sketch" },
+    .{ kernel.search.Measure, "kernel_measure" },
+    .{ kernel.search.Searcher, "kernel_searcher" },
 };
 
 /// Each with the prefix of its names in C.
@@ -57,6 +61,7 @@ const enums = .{
     .{ matrix.Structure, "PYSME_" },
     .{ matrix.Storage, "PYSME_STORE_" },
     .{ matrix.Activation, "PYSME_" },
+    .{ matrix.Metric, "PYSME_" },
     .{ api.Status, "PYSME_" },
     .{ api.Goal, "PYSME_GOAL_" },
     .{ api.Decomposition.Goal, "_PYSME_FIND_" },

@@ -86,6 +86,8 @@ pub const Storage = enum(u8) {
 
 pub const Activation = enum(u8) { identity, relu, gelu, gelu_tanh, silu };
 
+pub const Metric = enum(u8) { euclidean, sqeuclidean, cosine, dot };
+
 pub const Factor = [2]f64;
 pub const zero: Factor = .{ 0, 0 };
 pub const one: Factor = .{ 1, 0 };
@@ -208,6 +210,11 @@ pub const Matrix = extern struct {
 pub const Range = struct {
     start: i64 = 0,
     end: i64,
+
+    /// One of the blocks of `size` that cover `total`.
+    pub fn nth(index: i64, size: i64, total: i64) Range {
+        return .{ .start = index * size, .end = @min((index + 1) * size, total) };
+    }
 
     pub fn len(range: Range) i64 {
         return range.end - range.start;

@@ -10,6 +10,7 @@ comptime {
     _ = @import("api/describe.zig");
     _ = @import("api/explain.zig");
     _ = @import("api/packing.zig");
+    _ = @import("api/search.zig");
     _ = @import("api/settings.zig");
     _ = @import("api/systems.zig");
     _ = @import("api/wary.zig");

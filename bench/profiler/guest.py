@@ -39,7 +39,8 @@ def tell_plugin(*arguments: int) -> None:
     LIBC.syscall(*map(ctypes.c_long, (57, -77, *arguments)))
 
 
-def watch_libraries() -> None:
+def watch_libraries() -> dict[Path, int]:
+    """Returns where each begins."""
     bases: dict[Path, int] = {}
     for line in Path("/proc/self/maps").read_text().splitlines():
         span, permissions, *_, name = line.split()
@@ -48,8 +49,7 @@ def watch_libraries() -> None:
             bases.setdefault(Path(name), start)
             if "x" in permissions:
                 tell_plugin(WATCH, start, end)
-    for library, base in bases.items():
-        stand_ins.install(library, base)
+    return bases
 
 
 def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -118,6 +118,9 @@ def bind(run: Run) -> tuple[Callable[[], object], Plan]:
     if run.routine in ("eigh", "eigvalsh", "svd"):
         a[...] = np.random.default_rng(0).random(a.shape, np.float32) - 0.5
         return partial(getattr(pysme.linalg, run.routine), a, threads=run.threads), plan
+    if run.routine == "nearest":
+        queries, points = np.split(np.random.default_rng(0).random((m + n, k), np.float32), [m])
+        return partial(pysme.nearest, queries, points, 10, threads=run.threads), plan
     if run.routine == "syrk":
         return partial(pysme.blas.syrk, 1, a, c=c, overwrite_c=1, threads=run.threads), plan
     if run.routine != "matmul":
@@ -176,9 +179,13 @@ def perform(run: Run) -> Plan:
 def main() -> None:
     # Without its outer products, a factorisation meets nonsense.
     warnings.simplefilter("ignore")
-    watch_libraries()
+    bases, has_stand_ins = watch_libraries(), False
     while line := sys.stdin.readline():
         run = Run(**json.loads(line))
+        if has_stand_ins == (run.routine == "nearest"):
+            has_stand_ins = not has_stand_ins
+            for library, base in bases.items():
+                stand_ins.install(library, base, has_stand_ins)
         with configured(_PYSME_SYSCTL=chips.sysctl(run.chip)), held_to(run.target):
             plan = perform(run)
         answer({"plan": plan})

@@ -137,7 +137,7 @@ class Profiler(ExitStack):
         size = (m * k + k * n + m * n) * run.batch * dtype_named(run.dtype).itemsize
         fits = size <= slabs.L2_BYTES
         warmed = replace(run, passes=2 if fits or run.is_ours else 1, is_cold=not fits)
-        if run.routine in ("eigh", "eigvalsh", "svd"):
+        if run.routine in ("eigh", "eigvalsh", "svd", "nearest"):
             # They pass over their scratch memory so often that its first use does not count.
             warmed = replace(run, passes=1)
         if (

@@ -300,6 +300,16 @@ def spectra(profiler: Profiler) -> Rows:
         yield [*row, published]
 
 
+def search(profiler: Profiler) -> Rows:
+    """Ten neighbours in 128 columns, beside the bare product: counted, and then modelled."""
+    yield ["routine", "overhead", "core instructions a pair", "GFLOPS", "on the unit"]
+    m, n, _ = shape = (512, 25_000, 128)
+    for routine in ("matmul", "nearest"):
+        found = profiler.profile(Run("pysme", "float32", shape, transposed="b", routine=routine))
+        counts = f"{found.overhead:.3f}", f"{found.totals['core instructions'] / (m * n):.2f}"
+        yield [routine, *counts, f"{found.gflops():.0f}", f"{found.unit_share():.0%}"]
+
+
 #: Shapes that reach each way of sharing the work: a team, pieces of k, items and a leaf.
 SHARED = [
     *(
@@ -349,6 +359,7 @@ REPORTS: dict[str, Callable[[Profiler], Rows]] = {
     "level3": level3,
     "factorisations": factorisations,
     "spectra": spectra,
+    "search": search,
     "threads": threads,
     "engines": choice,
     "helping": helping,

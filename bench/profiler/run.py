@@ -26,7 +26,8 @@ class Run:
     #: Which of "a" and "b" are column-major.
     transposed: str = ""
     batch: int = 1
-    #: matmul, syrk, trmm, trsm, cholesky, lu_factor, or eigh, eigvalsh or svd of an m x k matrix.
+    #: matmul, syrk, trmm, trsm, cholesky or lu_factor; eigh, eigvalsh or svd of an m x k matrix; or
+    #: nearest, for ten of n points to each of m queries.
     routine: str = "matmul"
     result: str | None = None
     accumulate: str | None = None
@@ -53,7 +54,9 @@ class Run:
     def multiply_adds(self) -> float:
         """Real ones, in the whole product."""
         m, n, k = self.shape
-        share = {"matmul": 1, "cholesky": 1 / 6, "lu_factor": 1 / 3}.get(self.routine, 0.5)
+        share = {"matmul": 1, "nearest": 1, "cholesky": 1 / 6, "lu_factor": 1 / 3}.get(
+            self.routine, 0.5
+        )
         return m * n * k * self.batch * share * (4 if self.dtype.startswith("complex") else 1)
 
     @property

@@ -1,7 +1,7 @@
 """Replaces the outer products in a loaded library with instructions that do nothing.
 
-Their arithmetic is nine tenths of the emulator's time, and no count depends on it. Each stand-in
-is an unassigned HINT, whose number tells the tile and the bytes of an input. Most
+Their arithmetic is nine tenths of the emulator's time, and only a search's counts depend on it.
+Each stand-in is an unassigned HINT, whose number tells the tile and the bytes of an input. Most
 multiply-adds of NEON's tiles become plain NOPs.
 """
 
@@ -31,22 +31,31 @@ _EXECUTABLE = 4
 
 
 def decode(word: int) -> tuple[int, int] | None:
-    """The tile and the bytes of an input, if this is a stand-in."""
+    """The tile and the bytes of an input, if this is an outer product or a stand-in."""
+    for mask, pattern, tile, input_bytes in _FORMS:
+        if word & mask == pattern:
+            return word & tile, input_bytes
     if word & ~(63 << _HINT_SHIFT) != _FIRST_HINT:
         return None
     return word >> _HINT_SHIFT & 7, word >> _HINT_SHIFT + 3 & 7
 
 
-def install(library: Path, base: int) -> None:
+def install(library: Path, base: int, is_wanted: bool) -> None:
+    """If they are not wanted, it puts the real instructions back."""
     file = library.read_bytes()
     table, count = int.from_bytes(file[40:48], "little"), int.from_bytes(file[60:62], "little")
-    for _, _, flags, address, _, size, *_ in np.frombuffer(file, _SECTION, count, table).tolist():
+    for _, _, flags, address, place, size, *_ in np.frombuffer(
+        file, _SECTION, count, table
+    ).tolist():
         if not flags & _EXECUTABLE:
             continue
         start, lead = base + address, (base + address) % mmap.PAGESIZE
         everything = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
         ctypes.CDLL(None).mprotect(*map(ctypes.c_long, (start - lead, size + lead, everything)))
         words = np.ctypeslib.as_array((ctypes.c_uint32 * (size // 4)).from_address(start))
+        if not is_wanted:
+            words[:] = np.frombuffer(file, "<u4", len(words), place)
+            continue
         for mask, pattern, tile, input_bytes in _FORMS:
             found = np.flatnonzero(words & mask == pattern)
             words[found] = _FIRST_HINT | (words[found] & tile | input_bytes << 3) << _HINT_SHIFT

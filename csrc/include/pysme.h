@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-// After any status but PYSME_OK and PYSME_CANCELLED, nothing has been written.
+// After any status but PYSME_OK and PYSME_CANCELLED, nothing has been written, unless a function
+// says so.
 typedef enum {
     PYSME_OK,
     PYSME_NULL_POINTER,
@@ -19,7 +20,7 @@ typedef enum {
     PYSME_NO_MEMORY,
     PYSME_CANCELLED,     // the result is unspecified
     PYSME_VECTOR_LENGTH, // a packed matrix, on a thread that has changed its SME vector length
-    PYSME_BAD_VALUE,     // a weight, code or scale that the storage cannot hold
+    PYSME_BAD_VALUE,     // a weight that the storage cannot hold, or a distance that is not finite
 } pysme_status;
 
 // Wider unsigned integers wrap just as the signed ones do, so they share a type.
@@ -146,6 +147,25 @@ pysme_status pysme_pack_narrow(const pysme_weights *, const pysme_options *, pys
 pysme_status pysme_unpack(const pysme_packed *, const pysme_matrix *to);
 int64_t pysme_packed_bytes(const pysme_packed *);
 void pysme_packed_free(pysme_packed *);
+
+typedef enum { PYSME_EUCLIDEAN, PYSME_SQEUCLIDEAN, PYSME_COSINE, PYSME_DOT } pysme_metric;
+
+// m queries and n points, one in each row. Each matrix holds any real floats, I8 or U8.
+typedef struct {
+    int64_t m, n, width;
+    pysme_matrix queries, points;
+    const pysme_packed *packed_points; // if not null, its columns stand for `points`
+    uint8_t metric;                    // a pysme_metric
+} pysme_search;
+
+// Writes the m x n distances, row after row. They are computed by differences in float64, and have
+// the same bits on every machine. PYSME_DOT is no distance, and is refused.
+pysme_status pysme_cdist(const pysme_search *, double *distances, const pysme_options *);
+// Writes the k nearest points to each query by those distances, or the k largest products, as m x k
+// arrays. The best comes first, and a tie goes to the lower index. If any distance is NaN or
+// infinite, it returns PYSME_BAD_VALUE and the arrays are unspecified.
+pysme_status pysme_nearest(const pysme_search *, int64_t k, double *distances, int64_t *indices,
+                           const pysme_options *);
 
 // The process's ceiling on threads. Counts below 1 are ignored.
 int pysme_get_num_threads(void);

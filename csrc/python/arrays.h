@@ -127,6 +127,10 @@ struct Matrix {
     }
 };
 
+inline Matrix as_matrix(py::handle x) {
+    return {as_array(x), known_type(PyArray_DESCR(as_array(x)))};
+}
+
 // The lowest address of an array, and the one past its highest.
 inline std::pair<const char *, const char *> extent(PyArrayObject *array) {
     const char *low = PyArray_BYTES(array), *high = low + PyArray_ITEMSIZE(array);

@@ -28,6 +28,10 @@ inline void define_constants(py::module_ &m) {
                                   {PYSME_STORE_BF16, "bfloat16"},
                                   {PYSME_STORE_I8, "int8"},
                                   {PYSME_STORE_I4, "int4"}});
+    m.attr("METRICS") = by_code({{PYSME_EUCLIDEAN, "euclidean"},
+                                 {PYSME_SQEUCLIDEAN, "sqeuclidean"},
+                                 {PYSME_COSINE, "cosine"},
+                                 {PYSME_DOT, "dot"}});
     py::tuple activations(std::size(ACTIVATIONS) + 1);
     activations[int(PYSME_IDENTITY)] = py::none();
     for (const auto &[code, name] : ACTIVATIONS) activations[int(code)] = name;

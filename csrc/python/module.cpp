@@ -12,6 +12,7 @@
 #include "patch/torch.h"
 #include "positional.h"
 #include "prepared.h"
+#include "search.h"
 
 namespace {
 
@@ -76,6 +77,8 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     define_positional<linalg::decompose>(m, "decompose");
     define_positional<linalg::fit>(m, "fit");
     define_positional<linalg::is_finite>(m, "is_finite");
+    define_positional<search::cdist>(m, "cdist");
+    define_positional<search::nearest>(m, "nearest");
 
     m.def("set_loops", patch::set_loops);
     m.def("linalg_gufuncs", patch::linalg_gufuncs);

@@ -55,10 +55,6 @@ class Panels {
   private:
     pysme_packed *packed = nullptr;
 
-    static Matrix as_matrix(py::handle x) {
-        return {as_array(x), known_type(PyArray_DESCR(as_array(x)))};
-    }
-
     template <class Function> static void pack(const Matrix &matrix, Function function) {
         if (!run(8 * double(matrix.rows) * double(matrix.columns), 0, function))
             throw py::error_already_set();

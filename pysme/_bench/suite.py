@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pysme._bench import cases, inference, linalg
+from pysme._bench import cases, inference, linalg, search
 from pysme._bench.cases import Array, Case, Contest, DType, Shape, random_array
 
 Maker: TypeAlias = Callable[[Array, Array], Contest]
@@ -163,6 +163,7 @@ GROUPS: dict[str, tuple[Callable[[DType], Iterator[Case]], tuple[str, ...]]] = {
         ("float32",),
     ),
     "linalg": (linalg.cases, _REAL),
+    "search": (search.cases, ("float32",)),
     "inference": (inference.cases, ("float32",)),
 }
 

@@ -9,7 +9,7 @@ import os
 import threading
 from contextlib import AbstractContextManager, ExitStack
 
-from pysme._patch import children, einsum, libraries, linalg, originals, products
+from pysme._patch import children, einsum, libraries, linalg, originals, products, search
 
 _lock = threading.RLock()
 _depth = 0
@@ -50,6 +50,7 @@ def patch_numpy() -> AbstractContextManager[None]:
                 products.correlate,
                 einsum.door,
                 linalg.door,
+                search.door,
                 libraries.door,
             ):
                 doors.enter_context(door())

@@ -26,6 +26,12 @@ SUITES = {
         "",
         300,
     ),
+    "distances": (["scipy.spatial.tests.test_distance"], "dist", 200),
+    "neighbours": (
+        [f"sklearn.neighbors.tests.test_{x}" for x in ("neighbors", "graph", "lof")],
+        "",
+        400,
+    ),
     "gaussian processes": (["sklearn.gaussian_process"], "", 300),
 }
 
@@ -58,7 +64,11 @@ def outcomes(folder, name, before="", after="", only=()):
 
 # In reproducible mode the patch takes even the smallest operands, which most of these tests have.
 @pytest.mark.parametrize(
-    ("name", "takes_all"), [*((x, False) for x in SUITES), ("numpy", True), ("scipy", True)]
+    ("name", "takes_all"),
+    [
+        *((x, False) for x in SUITES if x != "distances"),
+        *((x, True) for x in ("numpy", "scipy", "distances")),
+    ],
 )
 def test_theirs_pass_while_patched(tmp_path, name, takes_all):
     before = f"pysme.patch_numpy(); pysme.set_reproducible({takes_all})"

@@ -62,7 +62,7 @@ fn unpack(given: ?*const Packed, destination: ?*const Matrix) Error!void {
     const to = try validate.generalMatrix(destination, b.k, b.n);
     if (to.type != b.type or to.conjugate) return error.BadType;
     try validate.usable(b);
-    try b.unpack(to);
+    b.unpack(.{ .end = b.n }, to);
 }
 
 export fn pysme_unpack(b: ?*const Packed, to: ?*const Matrix) Status {

@@ -32,7 +32,7 @@ export fn pysme_status_message(code: Status) [*:0]const u8 {
         .no_memory => "there is not enough memory for pysme's scratch space",
         .cancelled => "the call was cancelled",
         .vector_length => "this thread's SME vector length is not the one that the matrix was packed for",
-        .bad_value => "a weight, code or scale is not finite, or is out of the storage's range",
+        .bad_value => "a weight, scale or distance is not finite, or a value is out of the storage's range",
         _ => "unknown status",
     };
 }

@@ -39,6 +39,16 @@ pub const Layer = extern struct {
 
 pub const Weights = @import("../ops/packed/types.zig").Weights;
 
+pub const Search = extern struct {
+    m: i64,
+    n: i64,
+    width: i64,
+    queries: matrix.Matrix,
+    points: matrix.Matrix,
+    packed_points: ?*const anyopaque = null,
+    metric: matrix.Metric,
+};
+
 pub const Goal = linalg.Goal;
 pub const Scrutiny = linalg.Scrutiny;
 pub const System = linalg.System;

@@ -92,7 +92,7 @@ fn takePacked(p: *Problem, entry: *Entry, given: *const Packed) Error!void {
     if (b.form == .narrow and s.c.type.isHalf()) p.setSink(.{ .layer = .{} });
 }
 
-fn isOneOf(comptime Enum: type, value: *const Enum) bool {
+pub fn isOneOf(comptime Enum: type, value: *const Enum) bool {
     return @as(*const u8, @ptrCast(value)).* < std.enums.values(Enum).len;
 }
 

@@ -45,6 +45,7 @@ move: contract.move.Mover,
 finish: contract.finish.Finisher,
 factor: contract.factor.Factorer,
 decompose: contract.decompose.Decomposer,
+search: contract.search.Searcher,
 
 fn Rules(comptime kind: Kind) type {
     return if (kind == .cores) cores else units;

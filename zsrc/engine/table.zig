@@ -123,7 +123,9 @@ fn load(index: usize, topology: *const Topology) ?*const Engine {
     const sums: Sums = if (d.sum_type == .f16) .in_f16_if_faster else .usual;
     const core = if (is_core) engine else (lookUp(d.a_type, d.b_type, sums) orelse return null).core;
     if (!is_core) {
-        kernel = .{ .move = core.move, .finish = core.finish, .factor = core.factor, .decompose = core.decompose };
+        inline for (.{ "move", "finish", "factor", "decompose", "search" }) |part| {
+            @field(kernel, part) = @field(core, part);
+        }
         source.describe(&kernel);
     }
     engine.* = .{
@@ -137,6 +139,7 @@ fn load(index: usize, topology: *const Topology) ?*const Engine {
         .finish = kernel.finish,
         .factor = kernel.factor,
         .decompose = kernel.decompose,
+        .search = kernel.search,
     };
     if (!is_core) choice.addLimits(&engine.traits, core);
     return engine;

@@ -37,6 +37,7 @@ pub const Sink = union(enum) {
     truth: @import("sinks/Truth.zig"),
     layer: @import("sinks/Layer.zig"),
     parts: @import("sinks/Parts.zig"),
+    sift: @import("sinks/Sift.zig"),
 
     pub fn allowance(sink: *const Sink) Shape.Allowance {
         switch (sink.*) {

@@ -1,6 +1,6 @@
-// The contract between the Zig driver and the C kernels. It has five parts: multiplying, moving,
-// finishing, factoring and decomposing. zsrc/contract mirrors each part, and its conformance tests
-// hold every kernel to it. docs/architecture.md defines the terms.
+// The contract between the Zig driver and the C kernels. It has six parts: multiplying, moving,
+// finishing, factoring, decomposing and searching. zsrc/contract mirrors each part, and its
+// conformance tests hold every kernel to it. docs/architecture.md defines the terms.
 //
 // 1. Every entry is an ordinary C function. Streaming mode and ZA begin and end inside it. It
 //    allocates nothing, starts no thread, and touches no global. The driver holds back signals
@@ -14,6 +14,7 @@
 #include "finish.h"
 #include "move.h"
 #include "multiply.h"
+#include "search.h"
 
 typedef struct {
     kernel_multiplier multiply;
@@ -21,6 +22,7 @@ typedef struct {
     kernel_finisher finish;
     kernel_factorer factor;
     kernel_decomposer decompose;
+    kernel_searcher search;
 } kernel;
 
 // Each build of a kernel defines one function, KERNEL_NAME, that fills in a `kernel`. A matrix unit

@@ -54,8 +54,9 @@ typedef struct {
     void (*copy)(const kernel_copy *);
     // A matrix unit's copy. Each view has contiguous rows or columns, and nothing is conjugated.
     void (*bulk_copy)(const kernel_copy *);
-    // Writes a packed B operand back to its `data`, at any strides.
-    void (*unpack)(const kernel_operand *, int64_t lanes, int64_t depth);
+    // Writes the lanes [first, end) of a packed B operand to its `data`, at any strides.
+    void (*unpack)(const kernel_operand *, int64_t lanes, int64_t depth, int64_t first,
+                   int64_t end);
     // For a complex kernel: real = factors[0] re(complex) + factors[1] im(complex).
     void (*take_parts)(const kernel_parts *);
     // For a float32 or float64 kernel: a `copy` into contiguous rows, from any other real type.

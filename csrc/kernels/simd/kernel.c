@@ -13,9 +13,13 @@
 #include "factor/systems.h"
 #include "factor/triangle.h"
 #endif
-#define HAS_SECULAR (BLAS_TYPE && SUM_BYTES == 8 && PARTS == 1)
-#if HAS_SECULAR
+#ifdef TYPE_f32
+#include "search/sift.h"
+#include "search/sketch.h"
+#endif
+#ifdef TYPE_f64
 #include "decompose/secular.h"
+#include "search/measure.h"
 #endif
 #if PARTS == 2
 #include "finish/combine.h"
@@ -64,8 +68,12 @@ HIDDEN void KERNEL_NAME(kernel *entries) {
         (kernel_factorer){triangle, factor_panel, substitute, swap_rows, solve_systems};
     entries->decompose = (kernel_decomposer){.chase = chase, .small_spectra = small_spectra};
 #endif
-#if HAS_SECULAR
+#ifdef TYPE_f32
+    entries->search = (kernel_searcher){.sketch = sketch, .sift = sift};
+#endif
+#ifdef TYPE_f64
     entries->decompose.secular = secular;
+    entries->search.measure = measure;
 #endif
 #if PARTS == 1
     entries->multiply.tiny = tiny;

@@ -236,15 +236,14 @@ ENTRY void pack(kernel_side side, const kernel_operand *operand, int64_t lanes, 
     pack_slim(side, operand, 0, 0, lanes, depth);
 }
 
-static void unpack(const kernel_operand *b, int64_t lanes, int64_t depth) {
+static void unpack(const kernel_operand *b, int64_t, int64_t depth, int64_t first, int64_t end) {
     const int64_t size = PANEL_LANES(SIDE_B);
-    for (int64_t p = 0; p < depth; p++) {
-        for (int64_t j = 0; j < lanes; j++) {
-            const char *from = b->panels + j / size * PANEL_BYTES(depth) +
-                               p / GROUP * PARTS * VECTOR_BYTES + j % size * C_ELEMENT_BYTES +
-                               p % GROUP * SCALAR_BYTES;
-            __builtin_memcpy((char *)b->data + p * b->depth_stride + j * b->lane_stride, from,
+    for (int64_t j = first; j < end; j++) {
+        const char *lane = b->panels + j / size * PANEL_BYTES(depth) + j % size * C_ELEMENT_BYTES;
+        char *to = (char *)b->data + (j - first) * b->lane_stride;
+        for (int64_t p = 0; p < depth; p++)
+            __builtin_memcpy(to + p * b->depth_stride,
+                             lane + p / GROUP * PARTS * VECTOR_BYTES + p % GROUP * SCALAR_BYTES,
                              ELEMENT_BYTES);
-        }
     }
 }

@@ -5,6 +5,7 @@ const factors = @import("factors.zig");
 const layers = @import("layers.zig");
 const moves = @import("moves.zig");
 const products = @import("products.zig");
+const searches = @import("searches.zig");
 const spectra = @import("spectra.zig");
 const triangles = @import("triangles.zig");
 const Kernel = @import("../kernel.zig").Kernel;
@@ -65,6 +66,10 @@ test "bands, secular equations and small decompositions" {
         spectra.findsEveryRoot,
         spectra.decomposesEachLaneApart,
     });
+}
+
+test "sketches, sifting and distances" {
+    try forEveryKernel(.{ searches.sketchesBoundTheirScores, searches.siftsInOrder, searches.measuresInOrder });
 }
 
 test "narrow weights, widening and layers" {

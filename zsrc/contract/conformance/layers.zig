@@ -108,7 +108,7 @@ pub fn widensNarrowWeights(t: Trial) !void {
     const back = try t.blank(t.d.sum_type, 2, k, room, .rows);
     const panels = try t.poisoned(t.d.packed_bytes(.b, n, k));
     pack(&w, n, k, panels);
-    t.kernel.move.unpack.?(&.of(.b, back, .@"packed", panels), n, k);
+    t.kernel.move.unpack.?(&.of(.b, back, .@"packed", panels), n, k, 0, n);
     if (t.kernel.move.expand) |expand| expand(&w, n, k, back.item(1).data, back.row_stride);
     for (0..if (t.kernel.move.expand == null) 1 else 2) |item| for (0..@intCast(k)) |p| for (0..@intCast(n)) |j| {
         try std.testing.expectEqual(Trial.get(values, p, j), Trial.get(back.item(@intCast(item)), p, j));

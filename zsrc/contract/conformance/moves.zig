@@ -17,7 +17,7 @@ pub fn unpacksWhatItPacked(t: Trial) !void {
     if (cut < n) {
         t.d.pack(.b, &.of(.b, b.at(0, cut), .to_pack, matrix.offset(panels, t.d.packed_bytes(.b, cut, k))), n - cut, k);
     }
-    t.kernel.move.unpack.?(&.of(.b, back, .@"packed", panels), n, k);
+    t.kernel.move.unpack.?(&.of(.b, back, .@"packed", panels), n, k, 0, n);
     for (0..@intCast(k)) |p| for (0..@intCast(n)) |j| {
         try std.testing.expectEqualSlices(u8, Trial.bytesAt(b, p, j), Trial.bytesAt(back, p, j));
     };

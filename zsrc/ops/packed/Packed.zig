@@ -2,6 +2,7 @@
 const Packed = @This();
 const std = @import("std");
 const Weights = @import("../../contract/move.zig").Narrow;
+const Operand = @import("../../contract/multiply.zig").Operand;
 const Cut = @import("../../engine/Cut.zig");
 const Engine = @import("../../engine/Engine.zig");
 const Shape = @import("../../engine/Shape.zig");
@@ -116,17 +117,18 @@ fn createPlain(worker: Worker, e: *const Engine, b: Matrix, k: i64, n: i64) Erro
     return place(memory, b.type, k, n, .{ .plain = copy });
 }
 
-pub fn unpack(self: *const Packed, to: Matrix) Error!void {
-    if (self.form == .narrow) return narrow.unpack(&self.form.narrow, self.k, self.n, to);
-    if (self.form == .plain) return staging.copy(table.coreFor(self.type), self.k, self.n, self.form.plain, to);
-    const panels = &self.form.panels;
-    var depth_left: Range = .{ .end = self.k };
-    while (depth_left.take(panels.kc)) |depth| {
-        panels.engine.move.unpack.?(
-            &.of(.b, to.at(depth.start, 0), .@"packed", panels.address(depth, 0)),
-            self.n,
-            depth.len(),
-        );
+/// Writes some columns. `to` has the matrix's type, or for narrow weights may have that of their sums.
+pub fn unpack(self: *const Packed, columns: Range, to: Matrix) void {
+    switch (self.form) {
+        .narrow => |*weights| narrow.unpack(weights, self.k, columns, to),
+        .plain => |plain| staging.copy(table.coreFor(self.type), self.k, columns.len(), plain.at(0, columns.start), to),
+        .panels => |*panels| {
+            var depth_left: Range = .{ .end = self.k };
+            while (depth_left.take(panels.kc)) |depth| {
+                const b: Operand = .of(.b, to.at(depth.start, 0), .@"packed", panels.address(depth, 0));
+                panels.engine.move.unpack.?(&b, self.n, depth.len(), columns.start, columns.end);
+            }
+        },
     }
 }
 
@@ -138,7 +140,7 @@ pub fn forChains(self: *Packed, worker: Worker) Error!*const Packed {
     const memory: scratch.Kept = try .allocate(@intCast(@max(plain.batch_stride, 1)));
     defer memory.free();
     plain.data = @intFromPtr(memory.bytes.ptr);
-    try self.unpack(plain);
+    self.unpack(.{ .end = self.n }, plain);
     const twin = try create(worker, try table.find(self.type, self.type, .reproducible), plain, self.k, self.n);
     const earlier = self.twin.cmpxchgStrong(null, twin, .acq_rel, .acquire) orelse return twin;
     twin.destroy();

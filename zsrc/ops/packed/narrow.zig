@@ -247,21 +247,32 @@ fn putFactors(w: Weights, from: Matrix, panel: Matrix, columns: Range) void {
     };
 }
 
-pub fn unpack(w: *const Narrow, k: i64, n: i64, to: Matrix) Error!void {
-    const e = (try table.find(to.type.widened(), to.type.widened(), .usual)).core;
+pub fn unpack(w: *const Narrow, k: i64, wanted: Range, whole: Matrix) void {
+    const e = table.coreFor(whole.type.widened());
     // Small enough for any stack.
     var room: [32][lanes]f64 = undefined;
-    var columns_left: Range = .{ .end = n };
-    while (columns_left.take(lanes)) |columns| {
+    var panels_left: Range = .{ .start = wanted.start - @mod(wanted.start, lanes), .end = wanted.end };
+    while (panels_left.take(lanes)) |panel| {
+        const columns = panel.within(wanted);
+        const to = whole.at(0, columns.start - wanted.start);
+        if (columns.len() == lanes and to.isRowMajor() and to.type == e.multiply.sum_type) {
+            e.move.expand.?(&w.at(0, panel.start), lanes, k, to.data, to.row_stride);
+            continue;
+        }
         var rows_left: Range = .{ .end = k };
         while (rows_left.take(room.len)) |rows| {
-            const values = staging.expand(e, w, rows, columns, @intFromPtr(&room));
+            const values = staging.expand(e, w, rows, panel, @intFromPtr(&room)).at(0, columns.start - panel.start);
+            // A lone column goes as one row, so that it fills the vectors.
+            const is_lone = columns.len() == 1;
+            var lone: [room.len]f64 = undefined;
+            const row: Matrix = .dense(@intFromPtr(&lone), values.type, 1, rows.len());
+            if (is_lone) staging.copy(e, 1, rows.len(), values.transposed(), row);
             e.finish.layer.?(&.{
-                .rows = rows.len(),
-                .columns = columns.len(),
-                .sums = values.data,
+                .rows = if (is_lone) 1 else rows.len(),
+                .columns = if (is_lone) rows.len() else columns.len(),
+                .sums = if (is_lone) row.data else values.data,
                 .sums_stride = values.row_stride,
-                .to = .of(to.at(rows.start, columns.start)),
+                .to = .of(if (is_lone) to.at(rows.start, 0).transposed() else to.at(rows.start, 0)),
                 .to_type = to.type,
             });
         }

@@ -12,7 +12,7 @@ const Turn = @import("../../runtime/pool.zig").Turn;
 const scratch = @import("../../runtime/scratch.zig");
 const Tools = @import("../linalg/Tools.zig");
 const Crew = @import("../sharing/Schedule.zig").Crew;
-const Arena = @import("Arena.zig");
+const Arena = @import("../Arena.zig");
 const Method = @import("Method.zig");
 const Matrix = matrix.Matrix;
 

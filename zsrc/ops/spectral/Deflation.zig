@@ -5,7 +5,7 @@ const Deflation = @This();
 const std = @import("std");
 const magnitudes = @import("../../magnitudes.zig");
 const matrix = @import("../../matrix.zig");
-const Arena = @import("Arena.zig");
+const Arena = @import("../Arena.zig");
 const Pieces = @import("Pieces.zig");
 const Range = matrix.Range;
 

@@ -5,7 +5,7 @@ const Qr = @import("../linalg/Qr.zig");
 const Slabs = @import("../linalg/Slabs.zig");
 const Tools = @import("../linalg/Tools.zig");
 const linalg = @import("../linalg/types.zig");
-const Arena = @import("Arena.zig");
+const Arena = @import("../Arena.zig");
 const Matrix = matrix.Matrix;
 
 /// Later columns than `record_count` only undergo the reflections.

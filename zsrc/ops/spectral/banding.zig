@@ -3,7 +3,7 @@
 const matrix = @import("../../matrix.zig");
 const Qr = @import("../linalg/Qr.zig");
 const Tools = @import("../linalg/Tools.zig");
-const Arena = @import("Arena.zig");
+const Arena = @import("../Arena.zig");
 const Method = @import("Method.zig");
 const Matrix = matrix.Matrix;
 

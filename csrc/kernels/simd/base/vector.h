@@ -88,6 +88,21 @@ INLINE sum add_lanes(vector v) {
     return v[0] + v[1];
 }
 
+// Leaves the totals of `count` vectors side by side, from the first lane of the first on. Each is
+// added up in the same order, wherever it stands.
+INLINE void add_up_lanes(vector sums[], const int count) {
+#pragma unroll
+    for (int width = 1; width < LANES; width *= 2) {
+        const int left = CEIL_DIV(count, width);
+#pragma unroll
+        for (int i = 0; i < count; i += 2) {
+            if (i >= left) continue;
+            const vector a = sums[i], b = sums[MIN(i + 1, left - 1)];
+            sums[i / 2] = SHUFFLE(a, b, EVERY_OTHER, 0) + SHUFFLE(a, b, EVERY_OTHER, 1);
+        }
+    }
+}
+
 INLINE vector swap_parts(vector v) { return SHUFFLE(v, v, NEIGHBOUR, 0); }
 INLINE vector conjugate(vector v) { return SHUFFLE(v, -v, ODD_FROM_SECOND, 0); }
 INLINE vector times_i(vector v) { return swap_parts(conjugate(v)); }

@@ -8,21 +8,6 @@
 // As many sums as a tile has.
 #define DOT_ROWS (BLAS_TYPE ? TILE_ROWS * TILE_VECTORS / (DOT_COLUMNS * PARTS) : 1)
 
-// Leaves the totals of `count` vectors side by side, from the first lane of the first on. Each is
-// added up in the same order, wherever it stands.
-INLINE void add_up_lanes(vector sums[], const int count) {
-#pragma unroll
-    for (int width = 1; width < LANES; width *= 2) {
-        const int left = CEIL_DIV(count, width);
-#pragma unroll
-        for (int i = 0; i < count; i += 2) {
-            if (i >= left) continue;
-            const vector a = sums[i], b = sums[MIN(i + 1, left - 1)];
-            sums[i / 2] = SHUFFLE(a, b, EVERY_OTHER, 0) + SHUFFLE(a, b, EVERY_OTHER, 1);
-        }
-    }
-}
-
 typedef struct {
     int rows, columns, step;
 } dots_shape;

@@ -225,16 +225,21 @@ static void pack(kernel_side side, const kernel_operand *operand, int64_t lanes,
 #endif
 }
 
-static void unpack(const kernel_operand *b, int64_t lanes, int64_t depth) {
-    for (int64_t p = 0; p < depth; p++) {
-        for (int64_t j = 0; j < lanes; j++) {
-            const int64_t within = j % TILE_COLUMNS;
-            const char *word = b->panels + j / TILE_COLUMNS * panel_bytes(B_ROW_BYTES, depth) +
-                               p / GROUP * PARTS * b_row_bytes(lanes - j + within) +
-                               within * PARTS * SUM_BYTES;
-            scalar *to = (scalar *)(b->data + p * b->depth_stride + j * b->lane_stride);
-            for (int part = 0; part < PARTS; part++)
+static void unpack(const kernel_operand *b, int64_t lanes, int64_t depth, int64_t first,
+                   int64_t end) {
+    for (int64_t j = first; j < end;) {
+        const int64_t within = j % TILE_COLUMNS, row_bytes = b_row_bytes(lanes - j + within);
+        const char *words = b->panels + j / TILE_COLUMNS * panel_bytes(B_ROW_BYTES, depth) +
+                            within * PARTS * SUM_BYTES;
+        const bool is_vector = BLAS_TYPE && b->lane_stride == ELEMENT_BYTES &&
+                               j % VECTOR_ELEMENTS == 0 && j + VECTOR_ELEMENTS <= end;
+        for (int64_t p = 0; p < depth; p++) {
+            const char *word = words + p / GROUP * PARTS * row_bytes;
+            scalar *to = (scalar *)(b->data + p * b->depth_stride + (j - first) * b->lane_stride);
+            if (is_vector) store((char *)to, load(word));
+            for (int part = 0; part < PARTS && !is_vector; part++)
                 to[part] = unpack_word(word + part * SUM_BYTES, p % GROUP, IS_UNSIGNED(*b));
         }
+        j += is_vector ? VECTOR_ELEMENTS : 1;
     }
 }

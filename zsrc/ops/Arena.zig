@@ -1,8 +1,8 @@
 //! Hands out parts of some scratch memory in turn. The code that lays the parts out also measures them, so a bound
 //! cannot fall out of step.
 const Arena = @This();
-const matrix = @import("../../matrix.zig");
-const scratch = @import("../../runtime/scratch.zig");
+const matrix = @import("../matrix.zig");
+const scratch = @import("../runtime/scratch.zig");
 const Matrix = matrix.Matrix;
 
 address: usize,
