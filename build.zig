@@ -95,12 +95,14 @@ const Config = struct {
         const more: []const []const u8 = if (row.extension) |e| &.{e.compiler_feature} else &.{};
         const features = std.mem.concat(b.allocator, []const u8, &.{ row.backend.compilerFeatures(), more }) catch
             @panic("OOM");
-        const source = if (row.backend == .sme2) "csrc/kernels/sme2/kernel.c" else "csrc/kernels/simd/kernel.c";
+        const folder = if (row.backend == .sme2) "sme2" else "simd";
+        const source = b.fmt("csrc/kernels/{s}/{s}.c", .{ folder, if (variant == .rounding) "rounding" else "kernel" });
         const result = config.object(b.fmt("{s}_{t}", .{ prefix, variant }), source, features);
         const lender = for (row.variants) |other| (if (other == variant.lender()) break other) else null;
         const root = result.root_module;
         root.addIncludePath(b.path(b.fmt("csrc/kernels/{t}", .{row.backend})));
         root.addCMacro(b.fmt("TYPE_{t}", .{variant}), "1");
+        if (variant == .rounding) root.addCMacro("TYPE_f32", "1");
         if (row.extension) |e| root.addCMacro(b.fmt("EXTENSION_{s}", .{e.name}), "1");
         root.addCMacro("KERNEL_NAME", b.fmt("pysme_kernel_{s}", .{result.name}));
         root.addCMacro("TILES_NAME", b.fmt("pysme_tiles_{s}_{t}", .{ prefix, lender orelse variant }));

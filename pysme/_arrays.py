@@ -13,6 +13,16 @@ from pysme import _core
 _LAZY_FLAGS = {"is_neg": "resolve_neg", "is_conj": "resolve_conj"}
 
 
+class Prepacked:
+    """What a call needs of a PackedMatrix."""
+
+    __slots__ = ("_allows_f16_sums", "_panels", "_stand_in")
+    _panels: _core.Panels
+    #: The matrix's shape and dtype, without its values. No other code may see it.
+    _stand_in: NDArray[Any]
+    _allows_f16_sums: bool
+
+
 class _Export:
     """Passes a tensor on through DLPack, with bfloat16 disguised as uint16 for NumPy's sake."""
 
@@ -35,6 +45,8 @@ def is_tensor(value: object) -> bool:
 def as_array(value: Any, is_written: bool = False) -> NDArray[Any]:
     """Without a copy, if the value offers its memory through DLPack or the buffer protocol."""
     if not is_tensor(value):
+        if isinstance(value, Prepacked):
+            raise TypeError("a PackedMatrix would be widened whole here: np.asarray does that")
         return np.asarray(value)
     for flag, resolve in _LAZY_FLAGS.items():
         if hasattr(value, flag) and getattr(value, flag)():

@@ -5,10 +5,11 @@ from typing import Any, Literal, Unpack
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from pysme._arrays import Prepacked
 from pysme._core import TYPE_NAMES
 from pysme._keywords import NumpyKeywords
 from pysme._machine import info
-from pysme._request import Prepacked, Request
+from pysme._request import Request
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pysme import _core, _loops
-from pysme._arrays import as_array, as_weights, converted, is_tensor
+from pysme._arrays import Prepacked, as_array, as_weights, converted, is_tensor
 from pysme._core import ACTIVATIONS
 from pysme._keywords import only_out
 from pysme._matmul import Out
-from pysme._request import Layer, Prepacked, Request
+from pysme._request import Layer, Request
 
 
 def _activation(name: str | None) -> int:

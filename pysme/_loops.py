@@ -20,6 +20,13 @@ def type_code(dtype: DType) -> int:
     return TYPE_NAMES.index(dtype.name if dtype.name in TYPE_NAMES else dtype.name[1:])
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        # Importing it teaches NumPy the name.
+        import ml_dtypes  # noqa: F401
+    return np.dtype(name)
+
+
 def _is_bfloat16(dtype: DType) -> bool:
     return dtype.type.__name__ == "bfloat16" and dtype.itemsize == 2
 

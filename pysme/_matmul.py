@@ -6,8 +6,9 @@ from typing import Any, Literal, TypeVar, Unpack, overload
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pysme import _core
+from pysme._arrays import Prepacked
 from pysme._keywords import NumpyKeywords
-from pysme._request import Prepacked, Request
+from pysme._request import Request
 
 Out = TypeVar("Out")
 

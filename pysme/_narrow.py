@@ -1,4 +1,4 @@
-"""Narrow weights: what ``pack`` checks before it stores them, and their form in a pickle."""
+"""Narrow weights: what ``pack`` checks before it keeps them."""
 
 import operator
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
@@ -13,9 +13,28 @@ from pysme._core import STORAGES, TYPE_NAMES
 Storage: TypeAlias = (
     Literal["float16", "bfloat16", "int8", "int4"] | type[np.generic] | np.dtype[Any]
 )
+Activations: TypeAlias = Literal["int8"] | type[np.int8] | np.dtype[np.int8]
 #: Signed codes lie from minus this to one less than it.
 _HALVES = {"int8": 128, "int4": 8}
 _INT4_GROUP_SIZE = 32
+#: The rounding kernel takes no larger scale, zero point or offset.
+_MOST_ROUNDING_FACTOR = 2.0**50
+_TOO_LARGE_TO_ROUND = (
+    "a scale, zero point or offset is over 2^50, and so too large for activations="
+)
+
+
+class Options(NamedTuple):
+    """The keywords of ``pack`` that are for quantised weights alone."""
+
+    group_size: SupportsIndex | None
+    scales: ArrayLike | None
+    zero_points: ArrayLike | None
+    offsets: ArrayLike | None
+    activations: Activations | None
+
+    def given(self) -> str:
+        return ", ".join(name for name, x in self._asdict().items() if x is not None)
 
 
 class Narrow(NamedTuple):
@@ -23,6 +42,7 @@ class Narrow(NamedTuple):
     dtype: _loops.DType
     storage: str
     group_size: int | None
+    activations: str | None
 
 
 def _storage_named(storage: Any) -> str:
@@ -38,6 +58,14 @@ def _group_size(given: SupportsIndex | None, storage: str, k: int) -> int:
     if operator.index(given) < 1:
         raise ValueError(f"group_size must be at least 1, not {given}")
     return operator.index(given)
+
+
+def rounds(activations: Any) -> bool:
+    if activations is None:
+        return False
+    if (activations.lower() if isinstance(activations, str) else np.dtype(activations)) != "int8":
+        raise ValueError(f"activations must be None or 'int8', not {activations!r}")
+    return True
 
 
 def _check_finite(name: str, values: NDArray[Any], dtype: DTypeLike) -> None:
@@ -62,7 +90,7 @@ def _factors(name: str, given: ArrayLike, shape: tuple[int, int], dtype: str) ->
     return np.broadcast_to(converted(values, own), shape)
 
 
-def _codes(given: NDArray[Any], storage: str) -> NDArray[Any]:
+def _codes(given: NDArray[Any], storage: str, prefers_unsigned: bool) -> NDArray[Any]:
     if given.dtype.kind not in "iu" and given.dtype.name not in ("int4", "uint4"):
         raise TypeError(f"with scales=, the weights must be integer codes, not {given.dtype}")
     codes = given if given.dtype.kind in "iu" else given.astype(np.int8)
@@ -72,10 +100,13 @@ def _codes(given: NDArray[Any], storage: str) -> NDArray[Any]:
             f"{storage} codes lie from {-half} to {half - 1}, or from 0 to {2 * half - 1}, "
             f"but these go from {low} to {high}"
         )
-    return converted(codes, np.dtype(np.int8 if high < half else np.uint8))
+    is_unsigned = high >= half or (prefers_unsigned and low >= 0)
+    return converted(codes, np.dtype(np.uint8 if is_unsigned else np.int8))
 
 
-def _from_floats(w: NDArray[Any], storage: str, dtype: _loops.DType, group: int) -> _core.Panels:
+def _from_floats(
+    w: NDArray[Any], storage: str, dtype: _loops.DType, group: int, rounds_x: bool
+) -> _core.Panels:
     _loops.check_cast("b", w.dtype, dtype, "same_kind")
     limit = storage if storage not in _HALVES else dtype if dtype.itemsize == 2 else "float32"
     too_large = f"a weight is too large for {limit}"
@@ -88,23 +119,22 @@ def _from_floats(w: NDArray[Any], storage: str, dtype: _loops.DType, group: int)
     except FloatingPointError:
         raise ValueError(too_large) from None
     try:
-        return _core.Panels(values, *_numbers(storage, dtype), group, None, None)
+        return _core.Panels(values, *_numbers(storage, dtype), group, None, None, False, rounds_x)
     except ValueError:
         if storage in _HALVES:
             _check_finite("the matrix to be quantised", values, "float32")
-        raise ValueError(too_large) from None
+        raise ValueError(_TOO_LARGE_TO_ROUND if rounds_x else too_large) from None
 
 
 def _check_values(
     panels: _core.Panels,
     shape: tuple[int, ...],
     dtype: _loops.DType,
-    scales: NDArray[Any],
-    zero_points: NDArray[Any] | None,
+    scale: float,
+    shift: float,
 ) -> None:
-    """Only large scales can make a weight overflow, so only then is each one looked at."""
-    most_code = 256 + (0 if zero_points is None else float(np.abs(zero_points).max(initial=0)))
-    if most_code * float(np.abs(scales).max(initial=0)) > float(np.finfo(np.float16).max):
+    """Only large factors can make a weight overflow, so only then is each one looked at."""
+    if (256 + shift) * scale + shift > float(np.finfo(np.float16).max):
         values = np.empty(shape, dtype)
         panels.unpack(values)
         _check_finite("the product of the codes and the scales", values, dtype)
@@ -114,21 +144,35 @@ def _numbers(storage: str, dtype: _loops.DType) -> tuple[int, int]:
     return STORAGES.index(storage), TYPE_NAMES.index(dtype.name)
 
 
-def narrow(
-    w: NDArray[Any],
-    dtype: DTypeLike | None,
-    storage: Any,
-    group_size: SupportsIndex | None,
-    scales: ArrayLike | None,
-    zero_points: ArrayLike | None,
-) -> Narrow:
-    name, (k, n) = _storage_named(storage), w.shape
-    usual = w.dtype if scales is None else np.float32
+def _from_codes(
+    w: NDArray[Any], storage: str, dtype: _loops.DType, group: int, options: Options
+) -> _core.Panels:
+    shape, sums = (-(-len(w) // group), w.shape[1]), "float64" if dtype.itemsize == 8 else "float32"
+    has_offsets, rounds_x = options.offsets is not None, options.activations is not None
+    scales, shifts = (
+        None if (x := getattr(options, name)) is None else _factors(name, x, shape, sums)
+        for name in ("scales", "offsets" if has_offsets else "zero_points")
+    )
+    sizes = [0 if x is None else float(np.abs(x).max(initial=0)) for x in (scales, shifts)]
+    if rounds_x and max(sizes) > _MOST_ROUNDING_FACTOR:
+        raise ValueError(_TOO_LARGE_TO_ROUND)
+    codes, numbers = _codes(w, storage, has_offsets), _numbers(storage, dtype)
+    panels = _core.Panels(codes, *numbers, group, scales, shifts, has_offsets, rounds_x)
+    _check_values(panels, w.shape, dtype, *sizes)
+    return panels
+
+
+def narrow(w: NDArray[Any], dtype: DTypeLike | None, storage: Any, options: Options) -> Narrow:
+    name, k, rounds_x = _storage_named(storage), len(w), rounds(options.activations)
+    usual = w.dtype if options.scales is None else np.float32
     wanted = _loops.native(np.dtype(usual if dtype is None else dtype))
-    if name not in _HALVES and any(x is not None for x in (group_size, scales, zero_points)):
-        raise ValueError(f"group_size, scales and zero_points are not for {name} storage")
-    if scales is None and zero_points is not None:
-        raise ValueError("zero_points needs scales")
+    has_shifts = [x is not None for x in (options.zero_points, options.offsets)]
+    if name not in _HALVES and options.given():
+        raise ValueError(f"{options.given()} is not for {name} storage")
+    if options.scales is None and any(has_shifts):
+        raise ValueError(f"{'offsets' if has_shifts[1] else 'zero_points'} needs scales")
+    if all(has_shifts):
+        raise ValueError("pass zero_points or offsets, and not both")
     if not _loops.is_real_float(wanted):
         raise TypeError(
             f"narrow weights multiply real floats, not {wanted}: pass dtype=, and scales= if "
@@ -137,65 +181,16 @@ def narrow(
     if name not in _HALVES and wanted.itemsize == 2 and wanted.name != name:
         raise TypeError(f"{name} is no narrower than {wanted}: pass dtype=np.float32")
 
-    size = _group_size(group_size, name, k)
+    size = _group_size(options.group_size, name, k)
+    if rounds_x and wanted.itemsize == 8:
+        raise TypeError("activations= sums in float32, and not in float64: pass dtype=np.float32")
+    if rounds_x and not (size == 16 or size % 32 == 0 or size >= k):
+        raise ValueError(f"activations= needs a group_size of 16 or a multiple of 32, not {size}")
     within_k = min(size, max(k, 1))
-    if scales is None:
-        panels = _from_floats(w, name, wanted, within_k)
+    if options.scales is None:
+        panels = _from_floats(w, name, wanted, within_k, rounds_x)
     else:
-        shape, sums = (-(-k // size), n), "float64" if wanted.itemsize == 8 else "float32"
-        factors = (
-            _factors("scales", scales, shape, sums),
-            None if zero_points is None else _factors("zero_points", zero_points, shape, sums),
-        )
-        panels = _core.Panels(_codes(w, name), *_numbers(name, wanted), within_k, *factors)
-        _check_values(panels, w.shape, wanted, *factors)
-    return Narrow(panels, wanted, name, size if name in _HALVES else None)
-
-
-def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
-    with np.errstate(all="ignore"):
-        return next(x for x in map(values.astype, "efd") if (x == values).all())
-
-
-def stored_floats(values: NDArray[Any], storage: str) -> dict[str, Any]:
-    """The keywords of ``restored`` for 16-bit weights. They need no ml_dtypes."""
-    if storage == "float16":
-        return {"data": values.astype(np.float16).view(np.uint16)}
-    return {"data": (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)}
-
-
-def stored_codes(
-    panels: _core.Panels, shape: tuple[int, ...], storage: str, group_size: int
-) -> dict[str, Any]:
-    """The keywords of ``restored`` for quantised weights."""
-    k, n = shape
-    codes = np.zeros((k + k % 2 * (storage == "int4"), n), np.int16)
-    scales, zero_points = np.empty((2, -(-k // group_size), n))
-    panels.unpack_codes(codes, scales, zero_points)
-    least_code = -_HALVES[storage] if codes.min(initial=0) < 0 else 0
-    data = (codes - least_code).astype(np.uint8)
-    return {
-        "data": data[::2] | data[1::2] << 4 if storage == "int4" else data,
-        "least_code": least_code,
-        "group_size": group_size,
-        "scales": _narrowest(scales),
-        "zero_points": _narrowest(zero_points) if zero_points.any() else None,
-    }
-
-
-def restored(
-    rows: int, storage: str, data: NDArray[Any], least_code: int = 0, **for_pack: Any
-) -> tuple[NDArray[Any], dict[str, Any]]:
-    """The matrix and the keywords to give to ``pack``."""
-    if np.ndim(data) != 2 or len(data) != (-(-rows // 2) if storage == "int4" else rows):
-        raise ValueError(f"this PackedMatrix is damaged: its data does not have {rows} rows")
-    matrix: NDArray[Any]
-    if storage == "float16":
-        matrix = data.astype(np.uint16).view(np.float16)
-    elif storage == "bfloat16":
-        matrix = (data.astype(np.uint32) << 16).view(np.float32)
-    else:
-        if storage == "int4":
-            data = np.stack([data & 15, data >> 4], 1).reshape(2 * len(data), data.shape[1])
-        matrix = data[:rows].astype(np.int16) + least_code
-    return matrix, {"storage": storage, **for_pack}
+        panels = _from_codes(w, name, wanted, within_k, options)
+    return Narrow(
+        panels, wanted, name, size if name in _HALVES else None, "int8" if rounds_x else None
+    )

@@ -1,15 +1,17 @@
 """Weight matrices that are packed once and multiplied many times."""
 
+import threading
 from collections.abc import Callable
-from typing import Any, SupportsIndex, final
+from typing import TYPE_CHECKING, Any, SupportsIndex, final
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from pysme import _core, _loops, _narrow
-from pysme._arrays import as_weights, converted, from_list
+from pysme import _core, _loops, _narrow, _stored
+from pysme._arrays import Prepacked, as_array, as_weights, converted, from_list
 from pysme._matmul import matmul
-from pysme._request import Prepacked
+
+_first_use = threading.Lock()
 
 
 def _plain(given: object, matrix: NDArray[Any], dtype: DTypeLike | None) -> NDArray[Any]:
@@ -25,10 +27,13 @@ def _plain(given: object, matrix: NDArray[Any], dtype: DTypeLike | None) -> NDAr
 class PackedMatrix(Prepacked):
     """An immutable matrix in a kernel's own layout. Make one with ``pack``."""
 
-    __slots__ = ("_group_size", "_storage")
+    __slots__ = ("_activations", "_group_size", "_storage", "_unpacked")
     __module__ = "pysme"
     _storage: str | None
     _group_size: int | None
+    _activations: str | None
+    #: The values of a plain matrix from a file, which is packed on its first use.
+    _unpacked: NDArray[Any] | None
 
     def __init__(
         self,
@@ -40,34 +45,54 @@ class PackedMatrix(Prepacked):
         group_size: SupportsIndex | None = None,
         scales: ArrayLike | None = None,
         zero_points: ArrayLike | None = None,
+        offsets: ArrayLike | None = None,
+        activations: _narrow.Activations | None = None,
     ) -> None:
-        matrix = as_weights(b)
+        matrix = np.asarray(b) if isinstance(b, Prepacked) else as_weights(b)
         if matrix.ndim != 2:
             raise ValueError(f"pack takes a matrix, not an array of shape {matrix.shape}")
-        name = size = None
+        options = _narrow.Options(group_size, scales, zero_points, offsets, activations)
         if storage is not None:
-            panels, wanted, name, size = _narrow.narrow(
-                matrix, dtype, storage, group_size, scales, zero_points
-            )
+            made = _narrow.narrow(matrix, dtype, storage, options)
             # Narrow weights never sum in float16, which is only ever a permission.
-            _loops.allows_f16_sums(accumulate, wanted, wanted)
-            f16_sums = False
-        elif any(x is not None for x in (group_size, scales, zero_points)):
-            raise ValueError("group_size, scales and zero_points need storage='int8' or 'int4'")
+            _loops.allows_f16_sums(accumulate, made.dtype, made.dtype)
+            self._hold(matrix.shape, **made._asdict())
+        elif options.given():
+            raise ValueError(f"the options {options.given()} need storage='int8' or 'int4'")
         else:
             matrix = _plain(b, matrix, dtype)
-            wanted = matrix.dtype
-            f16_sums = _loops.allows_f16_sums(accumulate, wanted, wanted)
+            f16_sums = _loops.allows_f16_sums(accumulate, matrix.dtype, matrix.dtype)
             panels = _core.Panels(matrix, f16_sums)
-        state = {
-            "_panels": panels,
-            "_stand_in": np.broadcast_to(np.zeros((), wanted), matrix.shape),
-            "_allows_f16_sums": f16_sums,
-            "_storage": name,
-            "_group_size": size,
-        }
-        for slot, value in state.items():
-            object.__setattr__(self, slot, value)
+            self._hold(matrix.shape, matrix.dtype, panels=panels, allows_f16_sums=f16_sums)
+
+    def _hold(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], **given: object
+    ) -> "PackedMatrix":
+        usual = dict.fromkeys(("storage", "group_size", "activations", "unpacked"))
+        stand_in = np.broadcast_to(np.zeros((), dtype), shape)
+        for name, value in {
+            **usual,
+            "allows_f16_sums": False,
+            "stand_in": stand_in,
+            **given,
+        }.items():
+            object.__setattr__(self, f"_{name}", value)
+        return self
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> _core.Panels:
+            """Only a slot that is still empty comes here."""
+            if name != "_panels" or self._unpacked is None:
+                raise AttributeError(f"'PackedMatrix' object has no attribute {name!r}")
+            panels = _core.Panels(self._unpacked, self._allows_f16_sums)
+            # Another thread may be multiplying by the first that was made.
+            with _first_use:
+                try:
+                    return object.__getattribute__(self, name)
+                except AttributeError:
+                    object.__setattr__(self, name, panels)
+                    return panels
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,9 +112,34 @@ class PackedMatrix(Prepacked):
         return self._group_size
 
     @property
+    def activations(self) -> str | None:
+        """What a product rounds its left operand to, if anything."""
+        return self._activations
+
+    @property
     def nbytes(self) -> int:
         """The memory that the packed form takes, padding included."""
         return self._panels.bytes()
+
+    def __getitem__(self, key: tuple[Any, Any]) -> NDArray[Any]:
+        """``packed[:, columns]`` widens those columns alone, and each is contiguous."""
+        is_pair = isinstance(key, tuple) and len(key) == 2
+        if not (
+            is_pair and (key[0] is ... or (isinstance(key[0], slice) and key[0] == slice(None)))
+        ):
+            raise TypeError("a PackedMatrix gives only whole columns: write packed[:, columns]")
+        k, n = self.shape
+        wanted = np.arange(*key[1].indices(n)) if isinstance(key[1], slice) else as_array(key[1])
+        if wanted.dtype == bool and wanted.shape == (n,):
+            wanted = np.flatnonzero(wanted)
+        if wanted.size and not (
+            wanted.dtype.kind in "iu" and -n <= wanted.min() <= wanted.max() < n
+        ):
+            raise IndexError(f"columns must be integers from {-n} to {n - 1}")
+        columns = wanted.astype(np.int64).ravel() % max(n, 1)
+        found = np.empty((len(columns), k), self.dtype)
+        self._panels.unpack_columns(columns, found.T)
+        return found.reshape(*wanted.shape, k).transpose(-1, *range(wanted.ndim))
 
     def __rmatmul__(self, a: ArrayLike) -> NDArray[Any]:
         return matmul(a, self)
@@ -99,11 +149,23 @@ class PackedMatrix(Prepacked):
             return NotImplemented
         return matmul(*inputs, **keywords)
 
+    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
+        name = function.__name__
+        if name in ("shape", "ndim", "size", "result_type"):
+            return function(*(x._stand_in if x is self else x for x in arguments), **keywords)
+        if function is np.dot and len(arguments) > 1 and arguments[1] is self:
+            return matmul(*arguments, **keywords)
+        advice = "pysme.save keeps it packed" if "save" in name else "np.asarray does that"
+        raise TypeError(f"np.{name} would widen the whole of a PackedMatrix: {advice}")
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a packed matrix cannot be viewed as an array without a copy")
         plain = np.empty(self.shape, self.dtype)
-        self._panels.unpack(plain)
+        if self._unpacked is None:
+            self._panels.unpack(plain)
+        else:
+            plain[...] = self._unpacked
         return plain if dtype is None else plain.astype(dtype, copy=False)
 
     def __reduce__(self) -> tuple[Callable[..., "PackedMatrix"], tuple[Any, ...]]:
@@ -111,11 +173,7 @@ class PackedMatrix(Prepacked):
         if self._storage is None:
             accumulate = "float16" if self._allows_f16_sums else None
             return PackedMatrix, (np.asarray(self), None, accumulate)
-        if self._group_size is None:
-            parts = _narrow.stored_floats(np.asarray(self), self._storage)
-        else:
-            parts = _narrow.stored_codes(self._panels, self.shape, self._storage, self._group_size)
-        return _load_version_2, (self.shape[0], self.dtype, self._storage, parts)
+        return _load_version_3, _stored.described(self._panels, self._group_size)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a PackedMatrix is immutable")
@@ -125,13 +183,30 @@ class PackedMatrix(Prepacked):
 
     def __repr__(self) -> str:
         storage = "" if self._storage is None else f", storage={self._storage!r}"
-        return f"PackedMatrix(shape={self.shape}, dtype={self.dtype}{storage})"
+        rounding = "" if self._activations is None else f", activations={self._activations!r}"
+        return f"PackedMatrix(shape={self.shape}, dtype={self.dtype}{storage}{rounding})"
+
+
+def of_layout(layout: dict[str, Any], data: NDArray[Any], copies: bool) -> PackedMatrix:
+    made = _stored.adopted(layout, data, copies)
+    return object.__new__(PackedMatrix)._hold((layout["rows"], layout["columns"]), **made._asdict())
+
+
+def packed_on_first_use(values: NDArray[Any], f16_sums: bool) -> PackedMatrix:
+    if values.ndim != 2 or (f16_sums and values.dtype != np.float16):
+        raise ValueError("this PackedMatrix is damaged: it is not the matrix that it should be")
+    state = {"unpacked": _plain(values, values, None), "allows_f16_sums": f16_sums}
+    return object.__new__(PackedMatrix)._hold(values.shape, values.dtype, **state)
+
+
+def _load_version_3(layout: dict[str, Any], data: NDArray[Any]) -> PackedMatrix:
+    return of_layout(layout, data, copies=True)
 
 
 def _load_version_2(
     rows: int, dtype: np.dtype[Any], storage: str, parts: dict[str, Any]
 ) -> PackedMatrix:
-    matrix, keywords = _narrow.restored(rows, storage, **parts)
+    matrix, keywords = _stored.from_version_2(rows, storage, **parts)
     if "scales" not in keywords:
         matrix = matrix.astype(dtype, copy=False)
     return PackedMatrix(matrix, dtype, **keywords)
@@ -146,13 +221,16 @@ def pack(
     group_size: SupportsIndex | None = None,
     scales: ArrayLike | None = None,
     zero_points: ArrayLike | None = None,
+    offsets: ArrayLike | None = None,
+    activations: _narrow.Activations | None = None,
 ) -> PackedMatrix:
     """Pack the (k, n) right operand of many products once. ``dtype`` converts it first.
 
     ``storage`` keeps it as "float16", "bfloat16", "int8" or "int4", while ``dtype`` stays that of
     the left operand. ``group_size`` rows share a scale: 32 for int4 and all for int8, by default.
     With ``scales``, of shape (groups, n), ``b`` holds codes, and a weight is
-    ``(code - zero_point) * scale``. ``np.asarray`` gives the values that it multiplies by.
+    ``(code - zero_point) * scale`` or ``code * scale + offset``. ``np.asarray`` gives the values
+    that it multiplies by. With ``activations="int8"``, a product rounds its left operand too.
 
     >>> weights = pack(np.eye(2), dtype=np.float32, storage="int4")
     >>> np.float32([1, 2]) @ weights
@@ -166,4 +244,6 @@ def pack(
         group_size=group_size,
         scales=scales,
         zero_points=zero_points,
+        offsets=offsets,
+        activations=activations,
     )

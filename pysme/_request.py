@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pysme import _core, _keywords, _loops
 from pysme._arrays import (
+    Prepacked,
     as_array,
     converted,
     from_list,
@@ -21,16 +22,6 @@ from pysme._machine import as_flag, thread_ceiling
 
 #: A stack of matrices with fewer elements than this is sooner converted whole than item by item.
 _LEAST_WIDENED_ITEM = 1024
-
-
-class Prepacked:
-    """What a request needs of a PackedMatrix."""
-
-    __slots__ = ("_allows_f16_sums", "_panels", "_stand_in")
-    _panels: _core.Panels
-    #: The matrix's shape and dtype, without its values. No other code may see it.
-    _stand_in: NDArray[Any]
-    _allows_f16_sums: bool
 
 
 class Layer(NamedTuple):
@@ -259,9 +250,9 @@ class Request:
 
     def _run_by_numpy(self) -> Any:
         def plain(x: Any) -> Any:
-            is_ours = isinstance(x, Prepacked) or (
-                is_tensor(x) and not _keywords.overrides_ufuncs(x)
-            )
+            if isinstance(x, Prepacked):
+                return np.asarray(x)
+            is_ours = is_tensor(x) and not _keywords.overrides_ufuncs(x)
             return as_array(x, is_written=x is self._out) if is_ours else x
 
         more = {"out": plain(self._out), "dtype": self._dtype}

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pysme import _core, _loops
-from pysme._arrays import as_array, as_weights, converted, may_overlap
+from pysme._arrays import Prepacked, as_array, as_weights, converted, may_overlap
 from pysme._core import METRICS
 from pysme._machine import thread_ceiling
-from pysme._request import Prepacked
 
 Distance: TypeAlias = Literal["euclidean", "sqeuclidean", "cosine"]
 #: The cause of a bad distance is looked for in blocks of this many elements.

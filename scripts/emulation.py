@@ -22,7 +22,7 @@ LAUNCHER = "python-emulated"
 UNAVAILABLE = 69
 GUEST_PACKAGES = (
     *("numpy>=2", "scipy", "ml_dtypes", "threadpoolctl", "rich", "pytest", "pytest-xdist"),
-    *("platformdirs", "hypothesis", "scipy-openblas32==0.3.34.481.6"),
+    *("platformdirs", "safetensors", "hypothesis", "scipy-openblas32==0.3.34.481.6"),
 )
 HOST_IS_ARM = platform.machine() == "aarch64"
 sysctl = runpy.run_path(str(ROOT / "bench/profiler/chips.py"))["sysctl"]

@@ -59,11 +59,13 @@ pub const Variant = enum {
     i16,
     i32,
     i64,
+    /// It rounds float32 to bytes, and multiplies those by quantised weights. It has a source of its own.
+    rounding,
 
-    /// The variant on whose vector tiles this one is multiplied, once it has been packed.
+    /// The variant that this one needs. Most are multiplied on its vector tiles, once they have been packed.
     pub fn lender(variant: Variant) ?Variant {
         return switch (variant) {
-            .c64, .f16, .bf16 => .f32,
+            .c64, .f16, .bf16, .rounding => .f32,
             .c128 => .f64,
             else => null,
         };
@@ -75,29 +77,31 @@ pub const Row = struct {
     /// Instructions beyond the backend's own: a suffix for names, what the CPU must have, and what
     /// the compiler calls it.
     extension: ?struct { name: []const u8, needs: ?features.Feature = null, compiler_feature: []const u8 = "" } = null,
-    variants: []const Variant = &.{ .f32, .f64, .c64, .c128, .f16, .bf16, .i8, .i16, .i32, .i64 },
+    variants: []const Variant = &(plain_variants ++ [_]Variant{.rounding}),
 };
+
+const plain_variants = [_]Variant{ .f32, .f64, .c64, .c128, .f16, .bf16, .i8, .i16, .i32, .i64 };
 
 /// Of the rows that a CPU can run, the first to take a pair of types gets it.
 pub const rows = [_]Row{
-    .{ .backend = .sme2, .variants = &.{ .f32, .c64, .f16, .bf16, .i8 } },
+    .{ .backend = .sme2, .variants = &.{ .f32, .c64, .f16, .bf16, .i8, .rounding } },
     extended(.sme2, "f64f64", .sme_f64f64, "sme_f64f64", &.{ .f64, .c128 }),
     extended(.sme2, "f16f16", .sme_f16f16, "sme_f16f16", &.{.f16_sum16}),
-    extended(.neon, "dotprod", .dotprod, "dotprod", &.{.i8}),
+    extended(.neon, "dotprod", .dotprod, "dotprod", &.{ .i8, .rounding }),
     extended(.neon, "bf16", .fast_bfdot, "bf16", &.{.bf16}),
     extended(.neon, "fp16", .fp16, "fullfp16", &.{.f16_sum16}),
     .{ .backend = .neon },
-    extended(.avx512, "vnni", .avx512_vnni, "avx512vnni", &.{.i8}),
+    extended(.avx512, "vnni", .avx512_vnni, "avx512vnni", &.{ .i8, .rounding }),
     extended(.avx512, "bf16", .avx512_bf16, "avx512bf16", &.{.bf16}),
     .{ .backend = .avx512 },
-    extended(.avx2, "vnni", .avx_vnni, "avxvnni", &.{.i8}),
+    extended(.avx2, "vnni", .avx_vnni, "avxvnni", &.{ .i8, .rounding }),
     .{ .backend = .avx2 },
-    .{ .backend = .portable },
+    .{ .backend = .portable, .variants = &plain_variants },
     // This comes last, so that it is chosen only where every step must be fused.
     .{
         .backend = .portable,
         .extension = .{ .name = "fused" },
-        .variants = &.{ .f32, .f64, .c64, .c128, .f16, .bf16 },
+        .variants = &.{ .f32, .f64, .c64, .c128, .f16, .bf16, .rounding },
     },
 };
 

@@ -14,6 +14,8 @@ const structs = .{
     .{ api.Plan, "pysme_plan" },
     .{ api.Layer, "pysme_layer" },
     .{ api.Weights, "pysme_weights" },
+    .{ api.Quantisation, "pysme_quantisation" },
+    .{ api.Layout, "_pysme_layout" },
     .{ api.Search, "pysme_search" },
     .{ api.System, "_pysme_system" },
     .{ api.Decomposition, "_pysme_decomposition" },

@@ -122,7 +122,7 @@ fn Pysme(comptime T: type) type {
                         .@"packed",
                         @intFromPtr(&panels[0]),
                     );
-                    if (packs) d.pack(.a, &a, rows.len(), depth.len());
+                    if (packs) d.pack.?(.a, &a, rows.len(), depth.len());
                     var columns_left: pysme.matrix.Range = .{ .end = p.n };
                     while (columns_left.take(blocks.nc)) |columns| {
                         const b: pysme.contract.Operand = .of(
@@ -137,9 +137,9 @@ fn Pysme(comptime T: type) type {
                             .from_c
                         else
                             .from_zero;
-                        if (packs) d.pack(.b, &b, columns.len(), depth.len());
+                        if (packs) d.pack.?(.b, &b, columns.len(), depth.len());
                         if (!packs) {
-                            d.block(&.{
+                            d.block.?(&.{
                                 .m = rows.len(),
                                 .n = columns.len(),
                                 .k = depth.len(),

@@ -19,8 +19,8 @@ import pysme
 from bench.profiler import chips, stand_ins
 from bench.profiler.run import Plan, Run
 from pysme._bench.cblas import Cblas
-from pysme._bench.suite import dtype_named
 from pysme._cli.settings import configured, held_to
+from pysme._loops import dtype_named
 
 WATCH, CLEAR_CACHE, START, STOP = range(4)
 COLUMN_MAJOR = 102

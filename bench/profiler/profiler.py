@@ -15,7 +15,7 @@ from bench.profiler import events, model, slabs
 from bench.profiler.run import Plan, Run
 from bench.profiler.timeline import Cost, Timeline, Turn
 from bench.profiler.trace import Trace
-from pysme._bench.suite import dtype_named
+from pysme._loops import dtype_named
 
 ROOT = Path(__file__).parents[2]
 #: A product of more outer products than this is estimated from slabs: twice as many, for ours.

@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import prod
 
 from bench.profiler.run import Run, Shape
-from pysme._bench.suite import dtype_named
+from pysme._loops import dtype_named
 
 L2_BYTES = 16 << 20
 #: OpenBLAS reads B in place in a float32 product below this, and otherwise packs these blocks.

@@ -143,8 +143,21 @@ typedef struct {
 
 pysme_status pysme_pack_narrow(const pysme_weights *, const pysme_options *, pysme_packed **result);
 
+typedef struct {
+    bool has_offsets; // `zero_points` holds offsets, and a weight is code scale + offset
+    // Products round A to bytes, and take only alpha = 1 and beta = 0. That needs I8 or I4, a type
+    // other than F64, and groups of 16 rows, of a multiple of 32 or of all.
+    bool rounds_a;
+} pysme_quantisation;
+
+pysme_status pysme_pack_quantised(const pysme_weights *, pysme_quantisation, const pysme_options *,
+                                  pysme_packed **result);
+
 // Writes the values that a packed matrix multiplies by.
 pysme_status pysme_unpack(const pysme_packed *, const pysme_matrix *to);
+// Writes only the given columns, one after another.
+pysme_status pysme_unpack_columns(const pysme_packed *, const int64_t *columns, int64_t count,
+                                  const pysme_matrix *to);
 int64_t pysme_packed_bytes(const pysme_packed *);
 void pysme_packed_free(pysme_packed *);
 

@@ -41,8 +41,19 @@ pysme_status _pysme_explain_stack(const pysme_product *, _pysme_axis *, size_t c
 // pysme_pack, but it can be cancelled.
 pysme_status _pysme_pack_with(const pysme_matrix *b, int64_t k, int64_t n, bool allow_f16_sums,
                               const pysme_options *, pysme_packed **result);
-// Writes what a quantised matrix holds, as dense rows.
-void _pysme_unpack_codes(const pysme_packed *, int16_t *codes, double *scales, double *zero_points);
+
+// All that describes the bytes of narrow weights, as in kernel_narrow. It is part of a stored
+// format.
+typedef struct {
+    int64_t k, n, group_size, storage, type, factor_type, code_offset;
+    int64_t has_shifts, has_offsets, is_plain, suits_unit, rounds_a;
+} _pysme_layout;
+
+// Returns the bytes of narrow weights, which are their codes, scales and shifts in turn.
+const void *_pysme_narrow_bytes(const pysme_packed *, _pysme_layout *, int64_t *count);
+// Checks the layout against the count. Unless it copies them, the bytes must outlive the result.
+pysme_status _pysme_adopt_narrow(const _pysme_layout *, const void *bytes, int64_t count,
+                                 bool copies, pysme_packed **result);
 
 typedef enum {
     PYSME_GOAL_FACTOR,

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "call.h"
+#include "matmul.h"
 
 namespace level3 {
 
@@ -158,7 +158,9 @@ class Call {
                 return py::reinterpret_borrow<py::object>(value);
         }
         auto source = py::reinterpret_borrow<py::object>(value);
-        if (!PyArray_Check(value.ptr()) && py::hasattr(value, "__dlpack__"))
+        // Python takes a tensor, and refuses a packed matrix.
+        if (!PyArray_Check(value.ptr()) &&
+            (py::hasattr(value, "__dlpack__") || PyObject_TypeCheck(value.ptr(), packed_class)))
             source = py::handle(tensor_as_array)(value, writes);
         const int always = NPY_ARRAY_ALIGNED | NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSUREARRAY;
         PyObject *array = retaking_gil([&] {

@@ -51,9 +51,11 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     define_constants(m);
     py::class_<Panels>(m, "Panels")
         .def(py::init<py::handle, bool>())
-        .def(py::init<py::handle, uint8_t, uint8_t, int64_t, py::handle, py::handle>())
+        .def(py::init<py::handle, uint8_t, uint8_t, int64_t, py::handle, py::handle, bool, bool>())
+        .def(py::init<const Panels::Layout &, py::handle, bool>())
         .def("unpack", &Panels::unpack)
-        .def("unpack_codes", &Panels::unpack_codes)
+        .def("unpack_columns", &Panels::unpack_columns)
+        .def("narrow_bytes", &Panels::narrow_bytes)
         .def("bytes", &Panels::bytes);
 
     m.def("make_matmul", make_matmul);

@@ -166,10 +166,3 @@ GROUPS: dict[str, tuple[Callable[[DType], Iterator[Case]], tuple[str, ...]]] = {
     "search": (search.cases, ("float32",)),
     "inference": (inference.cases, ("float32",)),
 }
-
-
-def dtype_named(name: str) -> DType:
-    if name == "bfloat16":
-        # Importing it teaches NumPy the name.
-        import ml_dtypes  # noqa: F401
-    return np.dtype(name)

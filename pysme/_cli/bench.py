@@ -20,6 +20,7 @@ from pysme._bench.timing import Result
 from pysme._cli import bench_energy
 from pysme._cli.info import ROSETTA, cpu_name
 from pysme._cli.output import progress, show
+from pysme._loops import dtype_named
 
 #: Shorter waits for idle workers to rest, which are still far longer than the gap between calls.
 _BRIEF_SPINS = {"OPENBLAS_THREAD_TIMEOUT": "24", "KMP_BLOCKTIME": "8"}
@@ -60,7 +61,7 @@ def side(text: str) -> int:
 
 def dtype(text: str) -> DType:
     try:
-        named = suite.dtype_named(text.lower())
+        named = dtype_named(text.lower())
     except SyntaxError:
         # NumPy reads a name with a comma in it as Python source.
         raise ValueError(text) from None
@@ -140,7 +141,7 @@ def _cases(options: argparse.Namespace) -> list[Case]:
         [x for x in suite.GROUPS if x not in ("quick", "tour")] if "all" in names else names
     ):
         make, usual = suite.GROUPS[name]
-        for chosen in options.dtype or map(suite.dtype_named, usual):
+        for chosen in options.dtype or map(dtype_named, usual):
             cases += make(chosen)
     return cases
 

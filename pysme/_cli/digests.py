@@ -10,7 +10,7 @@ import numpy as np
 import pysme
 from pysme import blas, linalg
 from pysme._bench.cases import Array
-from pysme._bench.suite import dtype_named
+from pysme._loops import dtype_named
 
 #: The start of the SHA-256 of each result's rows. A change to one of these breaks a promise.
 EXPECTED = {

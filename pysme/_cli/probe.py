@@ -20,6 +20,7 @@ from pysme._bench import cblas, suite, timing
 from pysme._bench.cases import Array, Case, DType, random_array
 from pysme._cli import digests, model_check
 from pysme._core import TYPE_NAMES
+from pysme._loops import dtype_named
 
 SHAPES = [(3, 4, 5), (45, 33, 33), (17, 130, 67), (1, 300, 70), (300, 1, 70), (80, 80, 129)]
 LARGE_SHAPES = [(700, 600, 1900), (20, 20, 9000), (16, 2100, 1024)]
@@ -182,7 +183,7 @@ def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
         )
         yield (
             f"{name} is exact",
-            partial(products, suite.dtype_named(name), SHAPES + LARGE_SHAPES * is_large),
+            partial(products, dtype_named(name), SHAPES + LARGE_SHAPES * is_large),
         )
     yield "16-bit sums are exact", half_sums
     yield "level 3 is exact", partial(level3, 70 if quick else 300)
@@ -193,7 +194,7 @@ def steps(quick: bool) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "agrees with the system BLAS", partial(cross_check, 70 if quick else 500)
     cube = (64, 64, 64) if quick else (1024, 1024, 1024) if is_fastest else (512, 512, 512)
     names = ["float32"] * quick + ["float64", "complex64", "float16", "int8"]
-    timed = [suite.product("types", suite.dtype_named(name), cube) for name in names]
+    timed = [suite.product("types", dtype_named(name), cube) for name in names]
     if not quick and is_fastest:
         for group, labels in TIMED.items():
             timed += [x for x in suite.GROUPS[group][0](np.dtype("f")) if x.label in labels]

@@ -18,6 +18,7 @@ import pysme
 from pysme import _core
 from pysme._bench import draws, suite, timing
 from pysme._cli import check, info, probe
+from pysme._loops import dtype_named
 
 
 def command(*arguments, **variables):
@@ -112,7 +113,7 @@ def test_bench_holds_openblas_to_a_kernel_only_when_asked():
 @pytest.mark.host
 @pytest.mark.parametrize("dtype", ["float32", "complex128", "float16", "int8"])
 def test_bench_refuses_a_wrong_result(dtype):
-    case = suite.product("test", suite.dtype_named(dtype), (30, 40, 50))
+    case = suite.product("test", dtype_named(dtype), (30, 40, 50))
     contest = case.prepare()
     contest.statements["pysme"] = (
         "(matmul(a, b, out), out.__setitem__((3, 4), out[3, 4] + 9), out)[2]"

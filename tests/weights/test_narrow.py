@@ -19,6 +19,7 @@ from support import (
 )
 
 import pysme
+from pysme._packed import _load_version_2
 
 STORAGES = ["float16", "bfloat16", "int8", "int4"]
 HALVES = {"int8": 128, "int4": 8}
@@ -77,6 +78,21 @@ def test_codes_are_taken_exactly(backend, blocks, rng, storage, group_size, kind
     expected = (codes.astype("f") - shifts) * repeated(scales, group_size, k)
     assert_equal(np.asarray(packed), expected)
     assert_equal(np.asarray(pickle.loads(pickle.dumps(packed))), expected)
+    assert_multiplies_by_its_values(rng, packed, [1, 35] if EMULATED else ROWS)
+
+
+@pytest.mark.brief
+@pytest.mark.parametrize("storage", HALVES)
+@pytest.mark.parametrize("group_size", [5, 32])
+@pytest.mark.parametrize("signed", [False, True])
+def test_offsets_are_added_in_the_same_rounding(backend, rng, storage, group_size, signed):
+    codes = rng.integers(0, 2 * HALVES[storage], (75, 83)) - signed * HALVES[storage]
+    scales, offsets = normal(rng, (2, -(-75 // group_size), 83), np.float32)
+    packed = pysme.pack(
+        codes, storage=storage, group_size=group_size, scales=scales, offsets=offsets
+    )
+    expected = codes * repeated(scales, group_size, 75) + repeated(offsets, group_size, 75)
+    assert_equal(np.asarray(packed), np.float32(expected))
     assert_multiplies_by_its_values(rng, packed, [1, 35] if EMULATED else ROWS)
 
 
@@ -162,7 +178,7 @@ def test_it_takes_no_more_room_than_its_codes_and_scales(backend, rng, storage):
     packed = pysme.pack(w, storage=storage)
     bare = w.size * {"int8": 1 + 2 / 256, "int4": 0.5 + 2 / 32}.get(storage, 2)
     assert bare <= packed.nbytes <= 1.03 * bare
-    assert len(pickle.dumps(packed)) <= bare + 500
+    assert len(pickle.dumps(packed)) <= packed.nbytes + 500
 
 
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16])
@@ -223,6 +239,8 @@ SCALES = np.ones((2, 3))
         (ONES, {"group_size": 0}, ValueError, "at least 1"),
         (ONES, {"group_size": 2.5}, TypeError, "integer"),
         (ONES, {"zero_points": 8}, ValueError, "needs scales"),
+        (ONES, {"offsets": 8}, ValueError, "offsets needs scales"),
+        (CODES, {"scales": 1, "offsets": 1, "zero_points": 1}, ValueError, "not both"),
         (ONES * 1j, {}, TypeError, "real floats"),
         (ONES, {"scales": SCALES}, TypeError, "integer codes"),
         (CODES, {}, TypeError, "scales= if these are codes"),
@@ -249,11 +267,13 @@ def test_underflow_is_no_error(storage):
 
 
 @pytest.mark.parametrize("storage", ["float16", "int8", "int4"])
-@pytest.mark.parametrize("claimed", [33, 37])
+@pytest.mark.parametrize("claimed", [32, 49])
 def test_a_pickle_with_the_wrong_count_of_rows_is_refused(storage, claimed):
-    load, (_, *rest) = pysme.pack(np.ones((36, 3)), storage=storage).__reduce__()
+    load, (layout, data) = pysme.pack(np.ones((36, 3)), storage=storage).__reduce__()
     with pytest.raises(ValueError, match="damaged"):
-        load(claimed, *rest)
+        load(layout | {"rows": claimed}, data)
+    with pytest.raises(ValueError, match="damaged"):
+        _load_version_2(claimed, np.dtype("f"), storage, {"data": np.ones((36, 3), "B")})
 
 
 @pytest.mark.parametrize("storage", ["float16", "int8", "int4"])

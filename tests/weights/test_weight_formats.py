@@ -1,4 +1,4 @@
-"""The manual's recipes for GGUF and ONNX weights, against those formats' own packages."""
+"""GGUF files and the manual's recipe for ONNX weights, against those formats' own packages."""
 
 import re
 
@@ -25,13 +25,48 @@ def recipes():
     return names
 
 
-@pytest.mark.parametrize("storage", KINDS)
-def test_gguf_blocks_are_taken_exactly(recipes, rng, storage):
-    kind = KINDS[storage]
-    data = gguf.quantize(normal(rng, (N, K), np.float32), kind)
-    packed = recipes["from_gguf"](data, kind.name)
-    assert_equal(np.asarray(packed), gguf.dequantize(data, kind).T)
-    assert packed.nbytes < 1.3 * data.nbytes
+@pytest.mark.parametrize("activations", [None, "int8"])
+def test_a_gguf_file_has_the_values_that_gguf_gives(backend, rng, activations):
+    """llama.cpp's llama-quantize made it from random numbers, as Q4_K_M with some other types."""
+    path = ROOT / "tests/data/quantised.gguf"
+    found, tensors = pysme.load_gguf(path, activations=activations), gguf.GGUFReader(path).tensors
+    assert len(found) == len(tensors) and len({x.tensor_type for x in tensors}) == 11
+    for tensor in tensors:
+        ours, values = found[tensor.name], gguf.dequantize(tensor.data, tensor.tensor_type).T
+        np.testing.assert_array_equal(np.asarray(ours), values, strict=True)
+        if values.ndim == 2:
+            assert ours.activations == (activations if ours.group_size else None)
+            assert (ours.storage == "int4") == tensor.tensor_type.name.startswith("Q4")
+            x = normal(rng, (3, len(values)), "f")
+            np.testing.assert_allclose(x @ ours, x @ values, atol=0.05 if activations else 1e-4)
+
+
+def write_gguf(path, kind, data):
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tensor("layer", data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def test_a_stack_of_experts_becomes_a_matrix_for_each(rng, tmp_path):
+    data = gguf.quantize(normal(rng, (2, N, K), "f"), kind := KINDS["int4"])
+    found = pysme.load_gguf(write_gguf(tmp_path / "x", kind, data))
+    assert list(found) == ["layer.0", "layer.1"] and found["layer.1"].nbytes < 1.3 * data[1].nbytes
+    assert_equal(np.asarray(found["layer.1"]), gguf.dequantize(data[1], kind).T)
+
+
+def test_a_bad_gguf_file_is_named(tmp_path):
+    path = write_gguf(tmp_path / "x", gguf.GGMLQuantizationType.Q2_K, np.zeros((2, 84), "B"))
+    with pytest.raises(ValueError, match="tensor layer has the type Q2_K"):
+        pysme.load_gguf(path)
+    whole = (ROOT / "tests/data/quantised.gguf").read_bytes()
+    for length in (0, 3, 30, 600, len(whole) - 100):
+        (tmp_path / "cut").write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="no whole GGUF file"):
+            pysme.load_gguf(tmp_path / "cut")
 
 
 @pytest.mark.parametrize("storage", KINDS)

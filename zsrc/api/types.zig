@@ -38,6 +38,8 @@ pub const Layer = extern struct {
 };
 
 pub const Weights = @import("../ops/packed/types.zig").Weights;
+pub const Quantisation = @import("../ops/packed/types.zig").Quantisation;
+pub const Layout = @import("../ops/packed/layout.zig").Layout;
 
 pub const Search = extern struct {
     m: i64,

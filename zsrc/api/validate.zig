@@ -78,10 +78,14 @@ fn takePacked(p: *Problem, entry: *Entry, given: *const Packed) Error!void {
     p.engine = if (b.form == .panels)
         b.form.panels.engine
     else
-        try table.find(wide, wide, sumsFor(s.order == .runs, false));
+        try table.find(wide, wide, if (b.rounds_a) .of_rounded else sumsFor(s.order == .runs, false));
+    if (b.rounds_a and !s.hasNoFactors()) return error.BadType;
     switch (b.form) {
         .panels => |panels| p.setSources(p.sources[0], .{ .panels = panels }),
-        .narrow => |*narrow| p.setSources(p.sources[0], .{ .narrow = .{ .weights = narrow } }),
+        .narrow => |*narrow| p.setSources(
+            p.sources[0],
+            .{ .narrow = .{ .weights = narrow, .is_for_rounding = b.rounds_a } },
+        ),
         .plain => |plain| {
             // The reproducible sum gives a row the same bits in any batch.
             s.b, s.order = .{ plain, .runs };

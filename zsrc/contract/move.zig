@@ -43,7 +43,7 @@ pub const Parts = extern struct {
 pub const Narrow = extern struct {
     codes: usize,
     scales: usize = 0,
-    zero_points: usize = 0,
+    shifts: usize = 0,
     panel_bytes: i64,
     factor_panel_bytes: i64 = 0,
     group_size: i64,
@@ -53,13 +53,14 @@ pub const Narrow = extern struct {
     factor_type: Type = .f32,
     value_type: Type,
     code_offset: u8 = 0,
+    has_offsets: bool = false,
     is_plain: bool = false,
     suits_unit: bool = true,
 
     pub const lanes = 16;
-    pub const depth_multiple = 8;
+    pub const depth_multiple = 16;
 
-    /// Where a row of a panel begins.
+    /// The bytes of a panel before a row, which begins a line of codes.
     pub fn rowOffset(storage: matrix.Storage, row: i64) i64 {
         return lanes * @divFloor(row * storage.bits(), 8);
     }
@@ -69,6 +70,13 @@ pub const Narrow = extern struct {
         corner.first_depth = row;
         corner.first_lane = column;
         return corner;
+    }
+
+    /// The byte that holds a code, and how many bits of it lie below that.
+    pub fn code(w: *const Narrow, row: i64, column: i64) struct { *u8, u3 } {
+        const within = row & if (w.storage == .i4) @as(i64, 7) else 3;
+        const byte = matrix.offset(w.address(row - within, column), 4 * @mod(column, lanes) + (within & 3));
+        return .{ @ptrFromInt(byte), @intCast(within & 4) };
     }
 
     pub fn address(w: *const Narrow, row: i64, column: i64) usize {

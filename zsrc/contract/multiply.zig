@@ -109,9 +109,11 @@ pub const Multiplier = extern struct {
     b_in_place: bool,
     gemv_takes_any_strides: bool,
     adds_bias: bool,
+    extra_percent: u16,
     packed_bytes: *const fn (Side, lanes: i64, depth: i64) callconv(.c) i64,
-    pack: *const fn (Side, *const Operand, lanes: i64, depth: i64) callconv(.c) void,
-    block: Function,
+    pack: ?*const fn (Side, *const Operand, lanes: i64, depth: i64) callconv(.c) void,
+    /// Null if the kernel cannot run here at all.
+    block: ?Function,
     gemv_by_rows: ?Function,
     gemv_by_dots: ?Function,
     tiny: ?Function,
@@ -130,8 +132,9 @@ pub const Multiplier = extern struct {
         return d.packed_b_type.bytes() << @intFromBool(d.packed_b_type.isComplex());
     }
 
-    /// How many steps of the tile loop cover this depth.
+    /// The time that the tile loop takes over this depth, in steps of bare multiply-adds.
     pub fn steps(d: *const Multiplier, depth: i64) f64 {
-        return matrix.real(depth << @intFromBool(d.a_type.isComplex())) / matrix.real(d.kr);
+        const reals = matrix.real(depth << @intFromBool(d.a_type.isComplex()));
+        return reals * matrix.real(100 + d.extra_percent) / matrix.real(100 * d.kr);
     }
 };

@@ -31,7 +31,7 @@ pub inline fn of(e: *const Engine, s: *Shape) ?Direct {
 pub inline fn run(direct: Direct, worker: Worker, e: *const Engine, s: *const Shape) Worker.Error!void {
     const scratch = (try worker.reserve(direct.scratch_bytes)).free;
     e.enter(worker);
-    e.multiply.block(&.{
+    e.multiply.block.?(&.{
         .m = s.m,
         .n = s.n,
         .k = s.k,

@@ -26,6 +26,7 @@ pub fn runs(backend: Backend, features: cpu.Features) bool {
 /// One kernel that was compiled.
 pub const Compiled = struct {
     row: catalog.Row,
+    variant: catalog.Variant,
     name: [:0]const u8,
     describe: *const fn (*Kernel) callconv(.c) void,
 
@@ -43,7 +44,7 @@ pub const compiled: []const Compiled = list: {
         const extension = if (row.extension) |e| "_" ++ e.name else "";
         const name = @tagName(row.backend) ++ extension ++ "_" ++ @tagName(variant);
         const describe = @extern(@FieldType(Compiled, "describe"), .{ .name = "pysme_kernel_" ++ name });
-        list = list ++ [_]Compiled{.{ .row = row, .name = name, .describe = describe }};
+        list = list ++ [_]Compiled{.{ .row = row, .variant = variant, .name = name, .describe = describe }};
     };
     break :list list;
 };
@@ -58,12 +59,14 @@ var chosen: struct {
     chains: std.EnumArray(Type, ?*const Engine) = .initFill(null),
     /// Never the cores' beside a unit, which is faster at float32 sums than they are at these.
     f16_sums: ?*const Engine = null,
+    /// For weights that are multiplied by rounded activations.
+    rounding: ?*const Engine = null,
     /// The length of the streaming vectors for which the units' tiles were sized, or 0.
     svl_bytes: i64 = 0,
 } = .{};
 
 /// How a caller wants floats to be summed.
-pub const Sums = enum { usual, in_f16_if_faster, reproducible };
+pub const Sums = enum { usual, in_f16_if_faster, reproducible, of_rounded };
 
 /// A Linux thread can change the length of its streaming vectors, and can then use no unit.
 pub inline fn threadCanUseUnits() bool {
@@ -82,6 +85,7 @@ pub fn coreFor(element: Type) *const Engine {
 }
 
 inline fn lookUp(a: Type, b: Type, sums: Sums) ?*const Engine {
+    if (sums == .of_rounded) return chosen.rounding;
     if (sums == .reproducible and a == b and a.isFloat()) return chosen.chains.getPtrConst(a).*;
     if (sums == .in_f16_if_faster and a == .f16 and b == .f16 and chosen.f16_sums != null) return chosen.f16_sums;
     return chosen.by_types.getPtrConst(a).getPtrConst(b).*;
@@ -97,34 +101,41 @@ pub fn fill(backend: Backend, features: cpu.Features, svl_bytes: i64, topology: 
     if (core_f16_sums == null or chosen.f16_sums == core_f16_sums) chosen.f16_sums = null;
 }
 
-/// Last row first, so that earlier rows replace later ones.
+/// Last row first, so that earlier rows replace later ones. Rounding kernels come after all that they may need.
 fn add(backend: Backend, features: cpu.Features, topology: *const Topology) void {
-    var index = compiled.len;
-    while (index > 0) {
-        index -= 1;
+    for ([_]bool{ false, true }) |rounds| for (0..compiled.len) |count| {
+        const index = compiled.len - 1 - count;
+        if ((compiled[index].variant == .rounding) != rounds) continue;
         if (compiled[index].row.backend != backend or !compiled[index].runsOn(features)) continue;
         const added = load(index, topology) orelse continue;
+        if (rounds) {
+            chosen.rounding = added;
+            continue;
+        }
         if (added.multiply.is_chain) chosen.chains.set(added.multiply.a_type, added);
         if (added.multiply.sum_type == .f16) chosen.f16_sums = added else {
             for (std.enums.values(Type)) |a| for (std.enums.values(Type)) |b| {
                 if (added.takes(a, b)) chosen.by_types.getPtr(a).set(b, added);
             };
         }
-    }
+    };
 }
 
-/// Null for a matrix unit's kernel if the cores have none of its type.
+/// Null for a matrix unit's kernel that does not suit its vectors, or if the cores have none of its type.
 fn load(index: usize, topology: *const Topology) ?*const Engine {
     const source, const engine = .{ &compiled[index], &engines[index] };
     var kernel: Kernel = .{};
     source.describe(&kernel);
     const d = &kernel.multiply;
     const is_core = source.row.backend == source.row.backend.onCore();
-    const sums: Sums = if (d.sum_type == .f16) .in_f16_if_faster else .usual;
+    if (d.block == null) return null;
+    const rounds = source.variant == .rounding;
+    const sums: Sums = if (rounds) .of_rounded else if (d.sum_type == .f16) .in_f16_if_faster else .usual;
     const core = if (is_core) engine else (lookUp(d.a_type, d.b_type, sums) orelse return null).core;
-    if (!is_core) {
+    if (!is_core or rounds) {
+        const lender = if (is_core) coreFor(.f32) else core;
         inline for (.{ "move", "finish", "factor", "decompose", "search" }) |part| {
-            @field(kernel, part) = @field(core, part);
+            @field(kernel, part) = @field(lender, part);
         }
         source.describe(&kernel);
     }

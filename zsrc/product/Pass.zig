@@ -66,7 +66,7 @@ pub fn packRows(pass: *const Pass, rows: Range) void {
     var a = pass.a;
     a.data = matrix.offset(a.data, skipped * a.lane_stride);
     a.panels = matrix.offset(a.panels, d.packed_bytes(.a, skipped, pass.depth.len()));
-    d.pack(.a, &a, rows.len(), pass.depth.len());
+    d.pack.?(.a, &a, rows.len(), pass.depth.len());
 }
 
 pub fn noteAIsPacked(pass: *Pass) void {

@@ -66,3 +66,32 @@ INLINE vector dot_add(vector sums, vector a, vector b) {
     return sums + (vector)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 #endif
+
+// For the rounding kernel. Each word of `sums` gains four products of a code and a signed byte.
+#ifdef TYPE_rounding
+#define HAS_BYTE_DOT
+#ifdef __AVXVNNI__
+#define CODES_ARE_UNSIGNED true
+INLINE vector add_byte_dots(vector sums, vector codes, vector x) {
+    return (vector)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)codes, (__m256i)x);
+}
+#else
+// The products of 32 nibbles fit in two 16-bit sums.
+#define HAS_NIBBLE_DOT true
+INLINE vector add_nibble_dots(vector sums, vector codes, vector x) {
+    return (vector)_mm256_add_epi16((__m256i)sums,
+                                    _mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
+}
+
+INLINE vector total_of_nibble_dots(vector sums) {
+    return (vector)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+}
+
+// Two products of unsigned codes could overflow 16 bits, so each code gives its sign to x.
+INLINE vector add_byte_dots(vector sums, vector codes, vector x) {
+    const __m256i signed_x = _mm256_sign_epi8((__m256i)x, (__m256i)codes);
+    const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)codes), signed_x);
+    return (vector)_mm256_add_epi32((__m256i)sums, (__m256i)total_of_nibble_dots((vector)pairs));
+}
+#endif
+#endif

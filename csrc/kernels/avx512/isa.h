@@ -65,3 +65,33 @@ INLINE vector dot_add(vector sums, vector a, vector b) {
     return sums + (vector)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
 #endif
+
+// For the rounding kernel. Each word of `sums` gains four products of a code and a signed byte.
+#ifdef TYPE_rounding
+#define HAS_BYTE_DOT
+#ifdef __AVX512VNNI__
+#define CODES_ARE_UNSIGNED true
+INLINE vector add_byte_dots(vector sums, vector codes, vector x) {
+    return (vector)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)x);
+}
+#else
+// The products of 32 nibbles fit in two 16-bit sums.
+#define HAS_NIBBLE_DOT true
+INLINE vector add_nibble_dots(vector sums, vector codes, vector x) {
+    return (vector)_mm512_add_epi16((__m512i)sums,
+                                    _mm512_maddubs_epi16((__m512i)codes, (__m512i)x));
+}
+
+INLINE vector total_of_nibble_dots(vector sums) {
+    return (vector)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
+}
+
+// Two products of unsigned codes could overflow 16 bits, so each code gives its sign to x.
+INLINE vector add_byte_dots(vector sums, vector codes, vector x) {
+    const __m512i signed_x = _mm512_mask_sub_epi8((__m512i)x, _mm512_movepi8_mask((__m512i)codes),
+                                                  _mm512_setzero_si512(), (__m512i)x);
+    const __m512i pairs = _mm512_maddubs_epi16(_mm512_abs_epi8((__m512i)codes), signed_x);
+    return (vector)_mm512_add_epi32((__m512i)sums, (__m512i)total_of_nibble_dots((vector)pairs));
+}
+#endif
+#endif

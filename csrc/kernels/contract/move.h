@@ -24,19 +24,25 @@ typedef struct {
 } kernel_parts;
 
 // A corner of narrow weights. Their layout is the same for every kernel, so that a matrix unit and
-// the cores can read one copy. A panel holds NARROW_LANES columns, row after row, with its depth
-// padded to a multiple of 8. In int4, a byte holds a column's even row and, above it, the odd one.
-// Scales and zero points lie in panels too, with a row for each group.
+// the cores can read one copy. It is also a stored format, which every release must read.
 //
-// A quantised weight is fma(code - code_offset - zero point, scale, +0), rounded to `value_type`.
+// A panel holds NARROW_LANES columns, with its depth padded to a multiple of 16. 16-bit floats lie
+// row after row. Codes lie in lines with a 32-bit word for each column, as dot products want them:
+// its bytes are four rows. In int4 those take the low halves, and the next four rows the high ones.
+// Scales and shifts lie in panels too, with a row for each group.
+//
+// A quantised weight is fma(code - code_offset - zero point, scale, offset), rounded to
+// `value_type`. The shifts are the zero points or the offsets, and the others are then +0.
 typedef struct {
-    const char *codes, *scales, *zero_points; // the last two may be null
+    const char *codes, *scales, *shifts; // the last two may be null
     int64_t panel_bytes, factor_panel_bytes, group_size;
     int64_t first_lane, first_depth; // multiples of the kernel's vector, and of 8
     uint8_t storage;                 // a pysme_storage
     uint8_t factor_type, value_type; // each a pysme_type
     uint8_t code_offset;
-    // True if the codes are centred, with no zero point, and a weight needs no further rounding.
+    bool has_offsets;
+    // True if one multiply-add makes a weight of a stored code: it has no zero point and needs no
+    // further rounding, and with offsets `code_offset` is 0.
     bool is_plain;
     // True if a matrix unit can widen these weights: they need no further rounding, zero points are
     // small whole numbers, and groups begin at multiples of 8.
@@ -44,7 +50,7 @@ typedef struct {
 } kernel_narrow;
 
 #define NARROW_LANES 16
-// Where a row of such a panel begins.
+// The bytes of a panel before a row, which begins a line of codes.
 #define NARROW_BYTES(storage, row)                                                                 \
     (NARROW_LANES * ((storage) == PYSME_STORE_I4   ? (row) / 2                                     \
                      : (storage) == PYSME_STORE_I8 ? (row)                                         \

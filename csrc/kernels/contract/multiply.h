@@ -7,6 +7,9 @@
 // 4. Unless a block allows `any_order`, an element's operations and their order depend on k and
 //    `start` alone: never on its place in a tile, on alignment, on the pace, or on whether an
 //    operand was packed. That is why threads cannot change a result.
+// 5. A kernel that packs float32 into bytes is a rounding one, as ../rounding.h defines it. Its B
+//    comes from `pack_narrow`, and it takes alpha = 1, beta = 0 and a full region. A core's has no
+//    `pack`, since its panels of A depend on B.
 #pragma once
 
 #include "pace.h"
@@ -70,10 +73,11 @@ typedef struct {
     bool b_in_place; // if its rows are contiguous
     bool gemv_takes_any_strides; // of B, as an exception to rule 1
     bool adds_bias;
+    uint16_t extra_percent; // how much longer a step takes than its bare multiply-adds
 
     int64_t (*packed_bytes)(kernel_side, int64_t lanes, int64_t depth);
     void (*pack)(kernel_side, const kernel_operand *, int64_t lanes, int64_t depth);
-    void (*block)(const kernel_block *);
+    void (*block)(const kernel_block *); // null if the kernel cannot run here at all
 
     // The next four take a full region, alpha = 1, beta = 0 or 1, and both operands in place.
     // Adds up the rows of B, which are contiguous, for one contiguous row of A.

@@ -50,3 +50,10 @@ INLINE vector dot_add(vector sums, vector a, vector b) {
     return (vector)vdotq_s32((int32x4_t)sums, (int8x16_t)b, (int8x16_t)a);
 }
 #endif
+
+#if defined(TYPE_rounding) && defined(__ARM_FEATURE_DOTPROD)
+#define HAS_BYTE_DOT
+INLINE vector add_byte_dots(vector sums, vector codes, vector x) {
+    return (vector)vdotq_s32((int32x4_t)sums, (int8x16_t)codes, (int8x16_t)x);
+}
+#endif

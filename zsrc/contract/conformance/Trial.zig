@@ -105,7 +105,7 @@ pub fn operand(
     state: contract.multiply.State,
 ) !contract.multiply.Operand {
     const result: contract.multiply.Operand = .of(side, m, state, try t.poisoned(t.d.packed_bytes(side, lanes, depth)));
-    if (state == .@"packed") t.d.pack(side, &result, lanes, depth);
+    if (state == .@"packed") t.d.pack.?(side, &result, lanes, depth);
     return result;
 }
 

@@ -15,13 +15,18 @@ const cpu = @import("../../runtime/cpu.zig");
 const rounds = 20;
 
 fn forEveryKernel(comptime checks: anytype) !void {
+    return forKernels(.plain, checks);
+}
+
+fn forKernels(kind: enum { plain, rounding }, comptime checks: anytype) !void {
     var generator: std.Random.DefaultPrng = .init(1);
     const features = cpu.detectFeatures();
     for (table.compiled) |compiled| {
-        if (!compiled.runsOn(features)) continue;
+        if (!compiled.runsOn(features) or (compiled.variant == .rounding) != (kind == .rounding)) continue;
         errdefer std.debug.print("in {s}\n", .{compiled.name});
         var kernel: Kernel = .{};
         compiled.describe(&kernel);
+        if (kernel.multiply.block == null) continue;
         var arena: std.heap.ArenaAllocator = .init(std.heap.page_allocator);
         defer arena.deinit();
         const trial: Trial = .{
@@ -74,6 +79,10 @@ test "sketches, sifting and distances" {
 
 test "narrow weights, widening and layers" {
     try forEveryKernel(.{ layers.widensNarrowWeights, layers.converts, layers.finishesALayer });
+}
+
+test "rounded rows times quantised weights" {
+    try forKernels(.rounding, .{layers.multipliesRoundedRows});
 }
 
 test "packing, copying and storing" {

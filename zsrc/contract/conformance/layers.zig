@@ -49,24 +49,21 @@ pub fn finishesALayer(t: Trial) !void {
 }
 
 /// Lays out random weights by the words of move.h, and writes their values to `values`.
-fn narrowWeights(t: Trial, values: Matrix, k: i64, n: i64) !Narrow {
-    const storage = t.random.enumValue(matrix.Storage);
-    const panels, const group_size = .{
-        @divExact(n, Narrow.lanes),
-        t.pick(i64, &.{ 8, 32, if (t.is_unit) 16 else 3 }),
-    };
-    const groups, const has_zero_points = .{ @divCeil(k, group_size), t.random.boolean() };
+fn narrowWeights(t: Trial, values: Matrix, k: i64, n: i64, storage: matrix.Storage, group_size: i64) !Narrow {
+    const panels = @divExact(n, Narrow.lanes);
+    const groups, const has_shifts = .{ @divCeil(k, group_size), t.random.boolean() };
     const factor_type = t.pick(matrix.Type, &.{ .f16, .f32 });
     var w: Narrow = .{
         .codes = 0,
-        .panel_bytes = Narrow.rowOffset(storage, matrix.roundUp(k, 8)),
+        .panel_bytes = Narrow.rowOffset(storage, matrix.roundUp(k, Narrow.depth_multiple)),
         .group_size = group_size,
         .storage = storage,
         .value_type = t.d.sum_type,
         .factor_type = factor_type,
-        .code_offset = storage.half(),
-        .is_plain = !has_zero_points,
+        .code_offset = storage.half() * @intFromBool(t.random.boolean()),
+        .has_offsets = has_shifts and t.random.boolean(),
     };
+    w.is_plain = !has_shifts or (w.has_offsets and w.code_offset == 0);
     w.codes = try t.poisoned(panels * w.panel_bytes);
     const factors: Matrix = .dense(
         try t.poisoned(2 * panels * groups * Narrow.lanes * 4),
@@ -76,7 +73,7 @@ fn narrowWeights(t: Trial, values: Matrix, k: i64, n: i64) !Narrow {
     );
     w.factor_panel_bytes = groups * factors.row_stride;
     w.scales = factors.data;
-    if (has_zero_points) w.zero_points = factors.item(1).data;
+    if (has_shifts) w.shifts = factors.item(1).data;
     for (0..@intCast(2 * panels * groups)) |i| for (0..Narrow.lanes) |j| {
         Trial.put(factors, i, j, .{ matrix.real(t.upTo(7) - 4), 0 });
     };
@@ -84,13 +81,14 @@ fn narrowWeights(t: Trial, values: Matrix, k: i64, n: i64) !Narrow {
     for (0..@intCast(k)) |p| for (0..@intCast(n)) |j| {
         const row, const lane = .{ w.address(@intCast(p), @intCast(j)), j % Narrow.lanes };
         const code = t.random.uintAtMost(u8, 2 * (storage.half() - 1) + 1);
-        var value = matrix.real(code) - matrix.real(storage.half());
+        var value = matrix.real(code) - matrix.real(if (storage.float() == null) w.code_offset else 128);
         if (storage.float()) |stored| Trial.put(.dense(row, stored, 1, Narrow.lanes), 0, lane, .{ value, 0 }) else {
-            const byte: *u8 = @ptrFromInt(row + lane);
-            byte.* = if (storage == .i4 and p % 2 == 1) byte.* | code << 4 else code;
+            const byte, const shift = w.code(@intCast(p), @intCast(j));
+            byte.* = if (shift > 0) byte.* | code << shift else code;
             const group = j / Narrow.lanes * @as(usize, @intCast(groups)) + p / @as(usize, @intCast(group_size));
-            if (has_zero_points) value -= Trial.get(factors.item(1), group, lane)[0];
-            value *= Trial.get(factors, group, lane)[0];
+            const given = if (has_shifts) Trial.get(factors.item(1), group, lane)[0] else 0;
+            const scale = Trial.get(factors, group, lane)[0];
+            value = if (w.has_offsets) value * scale + given else (value - given) * scale;
         }
         Trial.put(values, p, j, .{ value, 0 });
     };
@@ -102,7 +100,11 @@ pub fn widensNarrowWeights(t: Trial) !void {
     const m, const n, const k = .{ t.upTo(19), t.upTo(90), t.upTo(70) };
     const room = matrix.roundUp(n, Narrow.lanes);
     const whole = try t.blank(t.d.sum_type, 1, 8 + k, Narrow.lanes + room, .rows);
-    const w = (try narrowWeights(t, whole, 8 + k, Narrow.lanes + room)).at(8, Narrow.lanes);
+    const storage, const group_size = .{
+        t.random.enumValue(matrix.Storage),
+        t.pick(i64, &.{ 8, 32, if (t.is_unit) 16 else 3 }),
+    };
+    const w = (try narrowWeights(t, whole, 8 + k, Narrow.lanes + room, storage, group_size)).at(8, Narrow.lanes);
     const values = whole.at(8, Narrow.lanes);
 
     const back = try t.blank(t.d.sum_type, 2, k, room, .rows);
@@ -133,5 +135,33 @@ pub fn widensNarrowWeights(t: Trial) !void {
         var expected: Trial.Value = if (continues) Trial.get(before, i, j) else .{ 0, 0 };
         for (0..@intCast(k)) |p| expected[0] += Trial.get(a, i, p)[0] * Trial.get(values, p, j)[0];
         try Trial.expectElement(if (i == m or j == n) null else expected, c, before, i, j);
+    };
+}
+
+/// Whole numbers with 127 in every group are rounded to themselves.
+pub fn multipliesRoundedRows(t: Trial) !void {
+    const m, const n, const k = .{ t.upTo(37), t.upTo(90), t.upTo(130) };
+    const room = Narrow.lanes + matrix.roundUp(n, Narrow.lanes);
+    const whole = try t.blank(.f32, 1, 64 + k, room, .rows);
+    const storage, const group_size = .{ t.pick(matrix.Storage, &.{ .i8, .i4 }), t.pick(i64, &.{ 16, 32, 96 }) };
+    const w = (try narrowWeights(t, whole, 64 + k, room, storage, group_size)).at(64, Narrow.lanes);
+    const a, const c = .{ try t.filled(.f32, 1, m, k, t.dense(), true), try t.blank(.f32, 1, m, n, .rows) };
+    for (0..@intCast(m)) |i| for (0..@intCast(@divCeil(k, 32))) |group| Trial.put(a, i, 32 * group, .{ -127, 0 });
+    const before, const panels = .{ try t.snapshot(c, 1, m, n), try t.poisoned(t.d.packed_bytes(.b, n, k)) };
+    t.kernel.move.pack_narrow.?(&w, n, k, panels);
+    t.d.block.?(&.{
+        .m = m,
+        .n = n,
+        .k = k,
+        .a = try t.operand(.a, a, m, k, .to_pack),
+        .b = .of(.b, whole, .@"packed", panels),
+        .c = c.data,
+        .c_stride = c.row_stride,
+        .pace = try t.pace(),
+    });
+    for (0..@intCast(m + 1)) |i| for (0..@intCast(n + 1)) |j| {
+        var sum: f64 = 0;
+        for (0..@intCast(k)) |p| sum += Trial.get(a, i, p)[0] * Trial.get(whole.at(64, Narrow.lanes), p, j)[0];
+        try Trial.expectElement(if (i == m or j == n) null else .{ sum, 0 }, c, before, i, j);
     };
 }

@@ -13,9 +13,14 @@ pub fn unpacksWhatItPacked(t: Trial) !void {
     // Packed in two parts, the second of which begins where rule 2 says.
     const panels = try t.poisoned(t.d.packed_bytes(.b, n, k));
     const cut = @min(t.d.nr, n);
-    t.d.pack(.b, &.of(.b, b, .to_pack, panels), cut, k);
+    t.d.pack.?(.b, &.of(.b, b, .to_pack, panels), cut, k);
     if (cut < n) {
-        t.d.pack(.b, &.of(.b, b.at(0, cut), .to_pack, matrix.offset(panels, t.d.packed_bytes(.b, cut, k))), n - cut, k);
+        t.d.pack.?(
+            .b,
+            &.of(.b, b.at(0, cut), .to_pack, matrix.offset(panels, t.d.packed_bytes(.b, cut, k))),
+            n - cut,
+            k,
+        );
     }
     t.kernel.move.unpack.?(&.of(.b, back, .@"packed", panels), n, k, 0, n);
     for (0..@intCast(k)) |p| for (0..@intCast(n)) |j| {

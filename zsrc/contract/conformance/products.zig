@@ -166,7 +166,7 @@ pub fn tinyIsExact(t: Trial) !void {
 
 fn multiply(t: Trial, a: Matrix, b: Matrix, m: i64, n: i64, k: i64) !Matrix {
     const c = try resultFor(t, 0, 1, m, n);
-    t.d.block(&try blockOf(t, a, b, c, 1, m, n, k));
+    t.d.block.?(&try blockOf(t, a, b, c, 1, m, n, k));
     return c;
 }
 
@@ -222,6 +222,6 @@ pub fn startsAsTold(t: Trial) !void {
     var block = try blockOf(t, a.at(0, first), b.at(first, 0), c, 1, m, n, second);
     block.beta = 1;
     block.start = start;
-    t.d.block(&block);
+    t.d.block.?(&block);
     for (0..@intCast(m)) |i| for (0..@intCast(n)) |j| try std.testing.expectEqual(get(expected, i, j), get(c, i, j));
 }

@@ -44,6 +44,8 @@ pub var tuning: Tuning = undefined;
 
 /// A gemv by rows keeps its sums in registers if they fit in this many vectors: HELD_VECTORS in gemv.h.
 const held_vectors = 8;
+/// Dense rows up to this long meet a vector by fixed shuffles: SHORT_ROW_DEPTH in tiny.h.
+const short_row_depth = 4;
 /// For counting a step, moving on and branching.
 const loop_instructions = 3;
 /// A product of no more depth than this only waits for its writes.
@@ -263,6 +265,10 @@ const Way = struct {
     }
 
     fn ofWindows(w: *const Way) f64 {
+        const are_dense = w.a.type.isBlas() and real(w.a.row_stride) == w.k * real(w.a.type.bytes());
+        if (are_dense and w.n == 1 and w.k >= 2 and w.k <= short_row_depth) {
+            return count(w.m, w.lanes) * (w.k * (1 + real(tuning.shuffle_slots)) + real(tuning.move_slots));
+        }
         const rows = w.rowsInAWindow();
         const table = rows * w.n * w.k * real(tuning.tile_slots);
         const vector = real(tuning.pick_slots) * w.k + 2 * real(tuning.move_slots);

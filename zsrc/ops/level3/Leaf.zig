@@ -108,7 +108,7 @@ pub noinline fn apply(given: Worker, e: *const Engine, s: *const Shape, rows: Ra
     e.enter(worker);
     if (e.kind == .units and shares.workers() > 1) {
         var shared = leaf.triangleFor(0, worker.free);
-        e.multiply.pack(.a, &shared.a, order, order);
+        e.multiply.pack.?(.a, &shared.a, order, order);
         shared.a.state = .@"packed";
         leaf.shared = shared;
     }

@@ -13,6 +13,7 @@ const Panels = @import("../../product/sources/Panels.zig");
 const Worker = @import("../../runtime/Worker.zig");
 const scratch = @import("../../runtime/scratch.zig");
 const types = @import("types.zig");
+const layout = @import("layout.zig");
 const narrow = @import("narrow.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
@@ -28,17 +29,14 @@ type: matrix.Type,
 k: i64,
 n: i64,
 form: Form,
-/// Holds this struct, and then the matrix.
+/// Whether products with narrow weights go to the rounding kernel.
+rounds_a: bool = false,
+/// Holds this struct, and then the matrix unless that is borrowed.
 memory: scratch.Kept,
 /// The same matrix for a kernel whose sums are chains, made when it is first needed.
 twin: std.atomic.Value(?*Packed) = .init(null),
 
 const header_bytes = std.mem.alignForward(usize, @sizeOf(Packed), 256);
-
-/// Beyond any address space, and far enough from overflow in the sizes that follow.
-fn checkSize(k: i64, n: i64) Error!void {
-    if (@max(k, 1) *| @max(n, 1) > 1 << 48) return error.NoMemory;
-}
 
 fn place(memory: scratch.Kept, element: matrix.Type, k: i64, n: i64, form: Form) *Packed {
     const result: *Packed = @ptrCast(memory.bytes.ptr);
@@ -46,10 +44,25 @@ fn place(memory: scratch.Kept, element: matrix.Type, k: i64, n: i64, form: Form)
     return result;
 }
 
-pub fn createNarrow(worker: Worker, weights: types.Weights) Error!*Packed {
-    try checkSize(weights.k, weights.n);
-    const made = try narrow.create(worker, weights, header_bytes);
-    return place(made.memory, weights.type, weights.k, weights.n, .{ .narrow = made.weights });
+pub fn createNarrow(worker: Worker, weights: types.Weights, how: types.Quantisation) Error!*Packed {
+    if (!layout.fitsInMemory(weights.k, weights.n)) return error.NoMemory;
+    const made = try narrow.create(worker, weights, how, header_bytes);
+    const result = place(made.memory, weights.type, weights.k, weights.n, .{ .narrow = made.weights });
+    result.rounds_a = how.rounds_a;
+    return result;
+}
+
+/// Of narrow weights that have been laid out before.
+pub fn adopt(given: layout.Layout, data: []const u8, copies: bool) error{ NoMemory, BadSize }!*Packed {
+    var weights = given.checked() orelse return error.BadSize;
+    if (layout.bytes(&weights, given.n, given.has_shifts != 0) != data.len) return error.BadSize;
+    const memory: scratch.Kept = try .allocate(header_bytes + if (copies) data.len else 0);
+    if (copies) @memcpy(memory.bytes[header_bytes..][0..data.len], data);
+    const address = if (copies) @intFromPtr(memory.bytes.ptr) + header_bytes else @intFromPtr(data.ptr);
+    layout.place(&weights, given.n, given.has_shifts != 0, address);
+    const result = place(memory, weights.value_type, given.k, given.n, .{ .narrow = weights });
+    result.rounds_a = given.rounds_a != 0;
+    return result;
 }
 
 pub fn create(worker: Worker, e: *const Engine, b: Matrix, k: i64, n: i64) Error!*Packed {
@@ -63,9 +76,9 @@ pub fn create(worker: Worker, e: *const Engine, b: Matrix, k: i64, n: i64) Error
             .storage = if (b.type == .f16) .f16 else .bf16,
             .type = b.type,
             .group_size = @max(k, 1),
-        });
+        }, .{});
 
-    try checkSize(k, n);
+    if (!layout.fitsInMemory(k, n)) return error.NoMemory;
     // Complex panels hold i b beside each row b, and so would take twice as long to read as the matrix itself.
     if (b.type.isComplex()) return createPlain(worker, e, b, k, n);
     const blocks = e.packedBlocks(usual_side, @max(n, usual_side), @max(k, 1));
@@ -96,7 +109,7 @@ pub fn create(worker: Worker, e: *const Engine, b: Matrix, k: i64, n: i64) Error
                 staging.stage(e, b, 1, .{ depth, columns }, o, stage)
             else
                 b.at(depth.start, columns.start);
-            d.pack(.b, &.of(.b, block, .to_pack, panels.address(depth, columns.start)), columns.len(), depth.len());
+            d.pack.?(.b, &.of(.b, block, .to_pack, panels.address(depth, columns.start)), columns.len(), depth.len());
             try worker.poll();
         }
     }
@@ -148,6 +161,12 @@ pub fn forChains(self: *Packed, worker: Worker) Error!*const Packed {
 }
 
 pub fn bytes(self: *const Packed) usize {
+    if (self.form == .narrow) {
+        return header_bytes + @as(
+            usize,
+            @intCast(layout.bytes(&self.form.narrow, self.n, self.form.narrow.shifts != 0)),
+        );
+    }
     return self.memory.bytes.len + if (self.twin.load(.acquire)) |twin| twin.bytes() else 0;
 }
 

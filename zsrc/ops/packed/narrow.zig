@@ -1,4 +1,4 @@
-//! Lays out narrow weights as move.h describes them, and reads them back.
+//! Fills in narrow weights, and reads them back.
 const std = @import("std");
 const Narrow = @import("../../contract/move.zig").Narrow;
 const staging = @import("../../engine/staging.zig");
@@ -8,6 +8,8 @@ const matrix = @import("../../matrix.zig");
 const Worker = @import("../../runtime/Worker.zig");
 const scratch = @import("../../runtime/scratch.zig");
 const Weights = @import("types.zig").Weights;
+const Quantisation = @import("types.zig").Quantisation;
+const layout = @import("layout.zig");
 const quantise = @import("quantise.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
@@ -20,43 +22,45 @@ pub const Made = struct { memory: scratch.Kept, weights: Narrow };
 /// A matrix unit shifts codes in float32 beside 2^23, which is exact for zero points up to this.
 const most_whole_zero_point = 1 << 20;
 
+/// With no larger scale or shift, a segment's term cannot overflow before the activations' own scale meets it.
+const most_rounding_factor = 0x1p50;
+
 /// The memory begins with `header_bytes` for the caller.
-pub fn create(worker: Worker, w: Weights, header_bytes: usize) Error!Made {
-    if (w.scales.data != 0) return fromCodes(worker, w, header_bytes);
-    if (try fromFloats(worker, w, header_bytes, .f16)) |made| return made;
-    return (try fromFloats(worker, w, header_bytes, .f32)).?;
+pub fn create(worker: Worker, w: Weights, how: Quantisation, header_bytes: usize) Error!Made {
+    const is_suitable = layout.suitsRounding(&layout.unplaced(w.k, w.group_size, w.storage, w.type, .f16), w.k);
+    if ((how.rounds_a and !is_suitable) or (how.has_offsets and w.zero_points.data == 0)) return error.BadType;
+    const made = if (w.scales.data != 0)
+        try fromCodes(worker, w, how.has_offsets, header_bytes)
+    else
+        try fromFloats(worker, w, header_bytes, .f16) orelse (try fromFloats(worker, w, header_bytes, .f32)).?;
+    errdefer made.memory.free();
+    if (how.rounds_a and made.weights.factor_type == .f32) {
+        const factors = made.memory.bytes[made.weights.scales - @intFromPtr(made.memory.bytes.ptr) ..];
+        const count = @divExact(layout.bytes(&made.weights, w.n, made.weights.shifts != 0), 4);
+        const codes = @divExact(@divCeil(w.n, lanes) * made.weights.panel_bytes, 4);
+        for (std.mem.bytesAsSlice(f32, factors)[0..@intCast(count - codes)]) |factor| {
+            if (@abs(factor) > most_rounding_factor) return error.BadValue;
+        }
+    }
+    return made;
 }
 
-fn allocate(w: Weights, header_bytes: usize, factor_type: Type, has_zero_points: bool) Error!Made {
-    const is_quantised = w.storage.float() == null;
-    const panels = @divCeil(w.n, lanes);
-    const panel_bytes = Narrow.rowOffset(w.storage, matrix.roundUp(w.k, Narrow.depth_multiple));
-    const factor_panel_bytes = if (is_quantised) @divCeil(w.k, w.group_size) * lanes * factor_type.bytes() else 0;
-    const factor_bytes = panels * factor_panel_bytes;
-    const bytes: usize = @intCast(panels * panel_bytes + (factor_bytes << @intFromBool(has_zero_points)));
-    const memory: scratch.Kept = try .allocate(header_bytes + bytes);
-    const has_whole_groups = w.group_size >= w.k or @mod(w.group_size, Narrow.depth_multiple) == 0;
+fn allocate(w: Weights, header_bytes: usize, factor_type: Type, has_shifts: bool) Error!Made {
+    var weights = layout.unplaced(w.k, w.group_size, w.storage, w.type, factor_type);
+    const memory: scratch.Kept = try .allocate(header_bytes + @as(
+        usize,
+        @intCast(layout.bytes(&weights, w.n, has_shifts)),
+    ));
     memory.clear();
-    const codes = @intFromPtr(memory.bytes.ptr) + header_bytes;
-    const scales = matrix.offset(codes, panels * panel_bytes);
-    const is_rounded = is_quantised and w.type.isHalf();
-    return .{ .memory = memory, .weights = .{
-        .codes = codes,
-        .scales = if (is_quantised) scales else 0,
-        .zero_points = if (has_zero_points) matrix.offset(scales, factor_bytes) else 0,
-        .panel_bytes = panel_bytes,
-        .factor_panel_bytes = factor_panel_bytes,
-        .group_size = w.group_size,
-        .storage = w.storage,
-        .factor_type = factor_type,
-        .value_type = w.type,
-        .code_offset = w.storage.half(),
-        .is_plain = !is_rounded and !has_zero_points,
-        .suits_unit = !is_rounded and (!is_quantised or has_whole_groups),
-    } };
+    layout.place(&weights, w.n, has_shifts, @intFromPtr(memory.bytes.ptr) + header_bytes);
+    const is_quantised = w.storage.float() == null;
+    const has_whole_groups = layout.hasWholeGroups(w.k, w.group_size, layout.unit_group_multiple);
+    weights.is_plain = !(is_quantised and w.type.isHalf());
+    weights.suits_unit = weights.is_plain and (!is_quantised or has_whole_groups);
+    return .{ .memory = memory, .weights = weights };
 }
 
-/// The scales or the zero points of the panel that holds a column.
+/// The scales or the shifts of the panel that holds a column.
 fn factorPanel(w: *const Narrow, all: usize, column: i64) Matrix {
     const bytes = w.factor_type.bytes();
     return .{
@@ -67,17 +71,12 @@ fn factorPanel(w: *const Narrow, all: usize, column: i64) Matrix {
     };
 }
 
-fn codeRow(w: *const Narrow, row: i64, column: i64) *[lanes]u8 {
-    return @ptrFromInt(w.address(row, column));
-}
-
-fn codeShift(w: *const Narrow, row: i64) u3 {
-    return if (w.storage == .i4 and row & 1 == 1) 4 else 0;
-}
-
+/// A row of the panel that begins at `column`.
 fn putCodes(w: *const Narrow, row: i64, column: i64, codes: quantise.Codes) void {
-    const old: quantise.Codes = codeRow(w, row, column).*;
-    codeRow(w, row, column).* = old | codes << @splat(codeShift(w, row));
+    const Words = @Vector(lanes, u32);
+    const byte, const shift = w.code(row, column);
+    const line: *align(4) Words = @ptrFromInt(@intFromPtr(byte) & ~@as(usize, 3));
+    line.* |= @as(Words, codes) << @splat(@intCast(8 * (row & 3) + shift));
 }
 
 /// Null if some column needs scales beyond the range of `factor_type`.
@@ -167,7 +166,7 @@ fn put(m: Matrix, i: i64, j: i64, value: f64) void {
     }
 }
 
-/// What holds for every one of the scales, or of the zero points, once it has the type of the sums.
+/// What holds for every one of the scales, or of the shifts, once it has the type of the sums.
 const Survey = struct {
     shortest: Type = .f16,
     least: f64 = 0,
@@ -202,24 +201,22 @@ const Survey = struct {
     }
 };
 
-fn fromCodes(worker: Worker, w: Weights, header_bytes: usize) Error!Made {
+fn fromCodes(worker: Worker, w: Weights, has_offsets: bool, header_bytes: usize) Error!Made {
     const scales: Survey = try .of(w.scales, w);
-    const zero_points: Survey = try .of(w.zero_points, w);
+    const shifts: Survey = try .of(w.zero_points, w);
     const half = w.storage.half();
     const added = if (w.b.type == .i8) half else 0;
     // Unsigned codes with the middle one as their zero point are signed codes by another name.
-    const is_centred = zero_points.areAll(matrix.real(half - added));
-    const has_zero_points = !is_centred and !zero_points.areAll(0);
-    const factor_type = if (has_zero_points and zero_points.shortest.bytes() > scales.shortest.bytes())
-        zero_points.shortest
-    else
-        scales.shortest;
-    var made = try allocate(w, header_bytes, factor_type, has_zero_points);
+    const is_centred = !has_offsets and shifts.areAll(matrix.real(half - added));
+    const has_shifts = has_offsets or !(is_centred or shifts.areAll(0));
+    const is_wider = has_shifts and shifts.shortest.bytes() > scales.shortest.bytes();
+    var made = try allocate(w, header_bytes, if (is_wider) shifts.shortest else scales.shortest, has_shifts);
     errdefer made.memory.free();
     const to = &made.weights;
-    to.code_offset = if (is_centred) half else added;
-    to.is_plain = to.is_plain and is_centred and scales.size() * matrix.real(half) <= quantise.largest(.f32);
-    to.suits_unit = to.suits_unit and zero_points.are_whole and zero_points.size() <= most_whole_zero_point;
+    to.code_offset, to.has_offsets = .{ if (is_centred) half else added, has_offsets };
+    const centres_exactly = !has_shifts and scales.size() * matrix.real(half) <= quantise.largest(.f32);
+    to.is_plain = to.is_plain and if (has_offsets) added == 0 else centres_exactly;
+    to.suits_unit = to.suits_unit and (has_offsets or (shifts.are_whole and shifts.size() <= most_whole_zero_point));
 
     var columns_left: Range = .{ .end = w.n };
     while (columns_left.take(lanes)) |columns| {
@@ -234,7 +231,7 @@ fn fromCodes(worker: Worker, w: Weights, header_bytes: usize) Error!Made {
             putCodes(to, @intCast(row), columns.start, codes);
         }
         putFactors(w, w.scales, factorPanel(to, to.scales, columns.start), columns);
-        if (has_zero_points) putFactors(w, w.zero_points, factorPanel(to, to.zero_points, columns.start), columns);
+        if (has_shifts) putFactors(w, w.zero_points, factorPanel(to, to.shifts, columns.start), columns);
         try worker.poll();
     }
     return made;
@@ -276,27 +273,5 @@ pub fn unpack(w: *const Narrow, k: i64, wanted: Range, whole: Matrix) void {
                 .to_type = to.type,
             });
         }
-    }
-}
-
-pub fn unpackCodes(w: *const Narrow, k: i64, n: i64, codes: [*]i16, scales: [*]f64, zero_points: [*]f64) void {
-    const mask: u8 = if (w.storage == .i4) 15 else 255;
-    var columns_left: Range = .{ .end = n };
-    while (columns_left.take(lanes)) |columns| {
-        var row: i64 = 0;
-        while (row < k) : (row += 1) {
-            const to = codes[@intCast(row * n + columns.start)..][0..@intCast(columns.len())];
-            for (to, codeRow(w, row, columns.start)[0..to.len]) |*code, byte| {
-                code.* = @as(i16, byte >> codeShift(w, row) & mask) - w.code_offset;
-            }
-        }
-        for (0..@intCast(@divCeil(k, w.group_size))) |group| for (0..@intCast(columns.len())) |j| {
-            const at = group * @as(usize, @intCast(n)) + @as(usize, @intCast(columns.start)) + j;
-            scales[at] = get(factorPanel(w, w.scales, columns.start), @intCast(group), @intCast(j));
-            zero_points[at] = if (w.zero_points == 0)
-                0
-            else
-                get(factorPanel(w, w.zero_points, columns.start), @intCast(group), @intCast(j));
-        };
     }
 }

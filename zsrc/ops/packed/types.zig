@@ -11,3 +11,5 @@ pub const Weights = extern struct {
     scales: matrix.Matrix = .dense(0, .f32, 0, 0),
     zero_points: matrix.Matrix = .dense(0, .f32, 0, 0),
 };
+
+pub const Quantisation = extern struct { has_offsets: bool = false, rounds_a: bool = false };

@@ -168,7 +168,7 @@ pub fn take(screen: *Screen, worker: Worker, ruler: *const Ruler, points: Range)
         .c = .dense(0, .f32, 0, 0),
     } };
     if (packsAhead(search, screen.count)) {
-        search.engine.multiply.pack(.b, &.of(.b, p.shape.b, .to_pack, screen.panels), points.len(), all.width);
+        search.engine.multiply.pack.?(.b, &.of(.b, p.shape.b, .to_pack, screen.panels), points.len(), all.width);
         const panels: Panels = .{ .engine = search.engine, .data = screen.panels, .kc = all.width, .chunk_bytes = 0 };
         p.setSources(p.sources[0], .{ .panels = panels });
     }

@@ -10,9 +10,12 @@ const matrix = @import("../../matrix.zig");
 const Request = @import("../source.zig").Request;
 
 weights: *const Weights,
+/// Whether they meet a rounding kernel, which widens nothing, and takes a whole run as one block.
+is_for_rounding: bool = false,
 
 pub fn describe(b: *const Narrow, shape: *Shape) void {
-    shape.b_form = if (b.weights.suits_unit) .narrow else .awkward_narrow;
+    shape.b_form = if (b.weights.suits_unit or b.is_for_rounding) .narrow else .awkward_narrow;
+    if (b.is_for_rounding) shape.b_depth = @min(shape.k, Shape.run_depth);
     shape.b_bits = @intCast(b.weights.storage.bits());
     // This gives a row the same bits in any batch, whichever way is taken, and on either engine.
     shape.order = .runs;

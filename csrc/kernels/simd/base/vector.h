@@ -46,6 +46,7 @@
 #define SHUFFLE(a, b, index, x) __builtin_shufflevector(a, b, EACH_LANE(index, x))
 
 #define SAME(i, x) (x)
+#define LANE_NUMBER(i, _) (i)
 #define ALTERNATE(i, odd) ((i) % 2 ? (odd) : 0)
 #define LANE_AFTER(i, distance) (((i) + (distance)) % LANES)
 #define NEIGHBOUR(i, _) ((i) ^ 1)

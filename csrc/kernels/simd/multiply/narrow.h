@@ -1,7 +1,7 @@
 // Narrow weights, widened in registers: straight into the sums of a few rows, or into memory.
 #pragma once
 
-#include "../base/any_type.h"
+#include "../base/weights.h"
 #include "pack.h"
 
 // Only where a multiply-add is one instruction is it worth a copy of the loop for every shape.
@@ -23,10 +23,15 @@ typedef struct {
 } narrow_shape;
 
 typedef struct {
+    vector scales[NARROW_VECTORS], zero_points[NARROW_VECTORS];
+    vector addends[NARROW_VECTORS]; // the offsets, or what centres the codes
+} narrow_group;
+
+typedef struct {
     const char *codes[NARROW_VECTORS];
-    int64_t factors_at[NARROW_VECTORS]; // among the scales, and among the zero points
-    vector scales[NARROW_VECTORS];
-    vector shifts[NARROW_VECTORS]; // the zero points, or if it is plain, the value of code 0
+    int64_t factors_at[NARROW_VECTORS];
+    narrow_group *group;
+    vector nibbles; // each stored code of int4, as a centred float
     vector sums[NARROW_ROWS][NARROW_VECTORS];
     const char *a[NARROW_ROWS];
     char *to;
@@ -41,74 +46,97 @@ INLINE void aim_at_lanes(narrow_tile *t, const kernel_narrow *w, int64_t first, 
 #pragma unroll
     for (int v = 0; v < shape.vectors; v++) {
         const uint64_t j = w->first_lane + first + MIN(v, (lanes - 1) / LANES) * LANES;
-        t->codes[v] = w->codes + j / NARROW_LANES * w->panel_bytes +
-                      j % NARROW_LANES * (has_scales(shape) ? 1 : 2);
-        t->factors_at[v] = j / NARROW_LANES * w->factor_panel_bytes +
-                           j % NARROW_LANES * type_bytes(w->factor_type);
+        t->codes[v] = codes_of_lane(w, j, shape.storage);
+        t->factors_at[v] = factors_of_lane(w, j);
     }
+    t->nibbles = (vector){EACH_LANE(LANE_NUMBER, 0)} - (sum)w->code_offset;
 }
 
-INLINE vector load_factors(const char *from, int type) {
-    if (type == PYSME_F16) return load_whole(from, PYSME_F16);
-    return load_whole(from, SUM_BYTES == 8 && type == PYSME_F64 ? PYSME_F64 : PYSME_F32);
+// With sixteen lanes, one look-up masks a code, centres it and converts it.
+INLINE bool looks_up(const narrow_shape shape) {
+    return LANES == 16 && shape.is_plain && shape.storage == PYSME_STORE_I4;
 }
 
 INLINE int64_t panels_across(const narrow_shape shape) {
     return CEIL_DIV(shape.vectors * LANES, NARROW_LANES);
 }
 
-INLINE void begin_group(narrow_tile *t, const kernel_narrow *w, int64_t group,
-                        const narrow_shape shape) {
+INLINE void load_group(narrow_tile *t, const kernel_narrow *w, int64_t group, const int type,
+                       const bool has_shifts, const narrow_shape shape) {
+    const int64_t row = group * NARROW_LANES * type_bytes(type);
 #pragma unroll
     for (int v = 0; v < shape.vectors; v++) {
-        const int64_t at = t->factors_at[v] + group * NARROW_LANES * type_bytes(w->factor_type);
-        prefetch_far(w->scales + at + panels_across(shape) * w->factor_panel_bytes);
-        t->scales[v] = load_factors(w->scales + at, w->factor_type);
-        if (shape.is_plain)
-            t->shifts[v] = t->scales[v] * splat(shape.storage == PYSME_STORE_I4 ? -8 : -128);
-        else
-            t->shifts[v] =
-                w->zero_points ? load_factors(w->zero_points + at, w->factor_type) : splat(0);
+        const int64_t at = t->factors_at[v] + row;
+        if (v * LANES % NARROW_LANES == 0)
+            prefetch_far(w->scales + at + panels_across(shape) * w->factor_panel_bytes);
+        t->group->scales[v] = load_factors(w->scales + at, type);
+        const vector shifts = has_shifts ? load_factors(w->shifts + at, type) : splat(0);
+        const bool are_offsets = has_shifts && (shape.is_plain || w->has_offsets);
+        t->group->zero_points[v] = are_offsets ? splat(0) : shifts;
+        // The scale times a power of two is exact, so a weight is still rounded only once.
+        const bool centres = shape.is_plain && !looks_up(shape);
+        t->group->addends[v] = are_offsets ? shifts
+                               : centres   ? t->group->scales[v] * -(sum)w->code_offset
+                                           : splat(0);
     }
 }
 
-#define SIGNED_NIBBLE(i, _) ((i) - 8)
+// A group is over so soon that its branches count, so the commonest kind has none inside.
+INLINE void begin_group(narrow_tile *t, const kernel_narrow *w, int64_t group,
+                        const narrow_shape shape) {
+    if (shape.is_plain && w->factor_type == PYSME_F16 && !w->shifts)
+        load_group(t, w, group, PYSME_F16, false, shape);
+    else
+        load_group(t, w, group, w->factor_type, w->shifts, shape);
+}
 
-// `row` is in bytes. Two rows of int4 share one, and `nibble` tells them apart.
-INLINE vector weights(const narrow_tile *t, const kernel_narrow *w, int v, int64_t row, int nibble,
-                      const narrow_shape shape) {
-    const char *from = t->codes[v] + row;
+typedef uint8_t word_bytes __attribute__((vector_size(LANES * 4)));
+#define BYTE_AND_ZEROS(i, byte) 4 * (i) + (byte), 4 * LANES, 4 * LANES, 4 * LANES
+
+// One shuffle does the work of a shift and a mask.
+INLINE integers byte_of(bits32 words, int byte) {
+    const word_bytes all = (word_bytes)words, zeros = {};
+    if (byte == 1) return (integers)SHUFFLE(all, zeros, BYTE_AND_ZEROS, 1);
+    if (byte == 2) return (integers)SHUFFLE(all, zeros, BYTE_AND_ZEROS, 2);
+    return (integers)(words >> 8 * byte & 255);
+}
+
+// One of the steps of the line that begins `line` bytes into the panel.
+INLINE vector weights(const narrow_tile *t, const kernel_narrow *w, int v, int64_t line, int half,
+                      int step, const narrow_shape shape) {
+    const char *from = t->codes[v] + line;
     if (!has_scales(shape))
-        return load_whole(from, shape.storage == PYSME_STORE_F16 ? PYSME_F16 : PYSME_BF16);
-    integers codes = CONVERT(UNALIGNED(unsigned_bytes, from), integers);
-    if (shape.storage == PYSME_STORE_I4) {
-#if MULTIPLIES_NARROW
-        // Left to itself, the compiler takes the bytes apart first, and so widens them twice.
-        __asm__("" : IN_VECTOR_REGISTER(codes));
-#endif
+        return load_whole(from + NARROW_BYTES(shape.storage, step),
+                          shape.storage == PYSME_STORE_F16 ? PYSME_F16 : PYSME_BF16);
+    bits32 words = UNALIGNED(bits32, from);
 #if LANES == 16
-        // One look-up masks a code, centres it and converts it.
-        const vector table = {EACH_LANE(SIGNED_NIBBLE, 0)};
-        if (shape.is_plain)
-            return multiply_add(splat(0), pick_words(table, table, (vector)(codes >> 4 * nibble)),
-                                t->scales[v]);
-#endif
-        codes = nibble ? codes >> 4 : codes & 15;
+    if (looks_up(shape)) {
+        const vector picks = (vector)(words >> (4 * half + 8 * step));
+        return multiply_add(t->group->addends[v], pick_words(t->nibbles, t->nibbles, picks),
+                            t->group->scales[v]);
     }
-    // The shift is the scale times a power of two, and so exact. This rounds only once.
-    if (shape.is_plain) return multiply_add(t->shifts[v], CONVERT(codes, vector), t->scales[v]);
+#endif
+    if (shape.storage == PYSME_STORE_I4) words = words >> 4 * half & 0x0f0f0f0f;
+#if MULTIPLIES_NARROW
+    // Left to itself, the compiler would mask again for each step.
+    __asm__("" : IN_VECTOR_REGISTER(words));
+#endif
+    const integers codes = byte_of(words, step);
+    if (shape.is_plain)
+        return multiply_add(t->group->addends[v], CONVERT(codes, vector), t->group->scales[v]);
     const vector value = multiply_add(
-        splat(0), CONVERT(codes - w->code_offset, vector) - t->shifts[v], t->scales[v]);
+        t->group->addends[v], CONVERT(codes - w->code_offset, vector) - t->group->zero_points[v],
+        t->group->scales[v]);
     if (SUM_BYTES == 8 || w->value_type == PYSME_F32) return value;
     return w->value_type == PYSME_F16 ? rounded_to(value, PYSME_F16)
                                       : rounded_to(value, PYSME_BF16);
 }
 
-INLINE void narrow_step(narrow_tile *t, const kernel_narrow *w, int64_t row, int nibble,
+INLINE void narrow_step(narrow_tile *t, const kernel_narrow *w, int64_t line, int half, int step,
                         const narrow_shape shape) {
     vector b[NARROW_VECTORS];
 #pragma unroll
-    for (int v = 0; v < shape.vectors; v++) b[v] = weights(t, w, v, row, nibble, shape);
+    for (int v = 0; v < shape.vectors; v++) b[v] = weights(t, w, v, line, half, step, shape);
     if (shape.rows == 0) store(t->to + t->at, b[0]);
 #pragma unroll
     for (int r = 0; r < shape.rows; r++) {
@@ -122,47 +150,75 @@ INLINE void narrow_step(narrow_tile *t, const kernel_narrow *w, int64_t row, int
     if (shape.rows > 2) __asm__("" : "+r"(t->at));
 }
 
+// One vector after another, since four at once would not fit in sixteen registers.
+INLINE void four_steps_of_a_row(narrow_tile *t, const kernel_narrow *w, int64_t line, int half,
+                                const narrow_shape shape) {
+    vector factors[4];
+#pragma unroll
+    for (int step = 0; step < 4; step++, t->at += t->step_bytes)
+        factors[step] = broadcast(t->a[0] + t->at);
+#pragma unroll
+    for (int v = 0; v < shape.vectors; v++) {
+#pragma unroll
+        for (int step = 0; step < 4; step++)
+            t->sums[0][v] = multiply_add(t->sums[0][v], factors[step],
+                                         weights(t, w, v, line, half, step, shape));
+#if MULTIPLIES_NARROW && TILE_ROWS * TILE_VECTORS < 24
+        // The group must be what stays in memory. A sum would wait for its own store at each turn.
+        __asm__ volatile("" : IN_VECTOR_REGISTER(t->sums[0][v]), "+m"(*t->group));
+#endif
+    }
+}
+
 // The steps that one cache line of each panel holds.
 INLINE void narrow_line(narrow_tile *t, const kernel_narrow *w, int64_t row, int64_t ahead,
                         const narrow_shape shape) {
 #pragma unroll
     for (int v = 0; v < shape.vectors; v++)
         if (v * LANES % NARROW_LANES == 0) prefetch_far(t->codes[v] + row + ahead);
-    const int64_t pair_bytes = NARROW_BYTES(shape.storage, 2);
-    const bool shares_bytes = shape.storage == PYSME_STORE_I4;
-    // With so little to do in a step, the loop's own instructions count.
-    const int pairs = shape.rows <= 1 ? CACHE_LINE / pair_bytes : 1;
-#pragma nounroll
-    for (const int64_t end = row + CACHE_LINE; row < end;) {
+    const int halves = shape.storage == PYSME_STORE_I4 ? 2 : 1;
+    if (shape.rows == 1 && has_scales(shape)) {
 #pragma unroll
-        for (int i = 0; i < pairs; i++, row += pair_bytes) {
-            narrow_step(t, w, row, 0, shape);
-            narrow_step(t, w, shares_bytes ? row : row + pair_bytes / 2, 1, shape);
-        }
+        for (int half = 0; half < halves; half++) four_steps_of_a_row(t, w, row, half, shape);
+        return;
     }
+#pragma nounroll
+    for (int half = 0; half < halves; half++)
+#pragma unroll
+        for (int step = 0; step < (has_scales(shape) ? 4 : 2); step++)
+            narrow_step(t, w, row, half, step, shape);
 }
 
-// Each panel is a stream, which is prefetched `lead` bytes ahead and then on into the next tile's.
-INLINE void narrow_depth(narrow_tile *t, const kernel_narrow *w, int64_t depth, int64_t lead,
+INLINE void narrow_depth(narrow_tile *t, const kernel_narrow *w, int64_t depth, int64_t lead_bytes,
                          const narrow_shape shape) {
     const uint64_t line_steps = 2 * CACHE_LINE / NARROW_BYTES(shape.storage, 2);
     const uint64_t end = w->first_depth + depth, group_size = w->group_size;
-    const int64_t depth_bytes = NARROW_BYTES(shape.storage, depth);
-    lead = MIN(lead, depth_bytes);
-    const int64_t last_row_ahead = NARROW_BYTES(shape.storage, end) - lead;
-    const int64_t next_tile = panels_across(shape) * w->panel_bytes - depth_bytes + lead;
-    for (uint64_t p = w->first_depth, group = p ? p / group_size : 0; p < end; group++) {
+    const weights_lead lead = lead_of(w, depth, lead_bytes, panels_across(shape), shape.storage);
+    uint64_t p = w->first_depth, group = p ? p / group_size : 0;
+    // Usually each group is whole lines, and one row has no time to spare for any other case.
+    if (shape.rows == 1 && has_scales(shape) && group_size % line_steps == 0 &&
+        p == group * group_size) {
+        for (int64_t row = NARROW_BYTES(shape.storage, p); p + group_size <= end; p += group_size) {
+            begin_group(t, w, group++, shape);
+            const int64_t stop = row + NARROW_BYTES(shape.storage, group_size);
+#pragma nounroll
+            do narrow_line(t, w, row, ahead_of(&lead, row), shape);
+            while ((row += CACHE_LINE) < stop);
+        }
+    }
+    for (; p < end; group++) {
         const uint64_t stop = has_scales(shape) ? MIN((group + 1) * group_size, end) : end;
         if (has_scales(shape)) begin_group(t, w, group, shape);
         while (p < stop) {
-            int64_t row = NARROW_BYTES(shape.storage, p);
+            int64_t row = p / line_steps * CACHE_LINE;
             if (p % line_steps || p + line_steps > stop) {
-                narrow_step(t, w, row, p++ % 2, shape);
+                narrow_step(t, w, row, p % line_steps / 4, p % line_steps % 4, shape);
+                p++;
                 continue;
             }
 #pragma nounroll
             for (; p + line_steps <= stop; p += line_steps, row += CACHE_LINE)
-                narrow_line(t, w, row, row < last_row_ahead ? lead : next_tile, shape);
+                narrow_line(t, w, row, ahead_of(&lead, row), shape);
         }
     }
 }
@@ -173,7 +229,7 @@ INLINE void multiply_narrow_tile(const kernel_block *block, const kernel_narrow 
     const int64_t lanes = MIN(block->n - j, shape.vectors * LANES);
     // Sums pass through here, so that the edges of C need no code for each register.
     vector edge[NARROW_ROWS][NARROW_VECTORS];
-    narrow_tile t = {.step_bytes = block->a.depth_stride};
+    narrow_tile t = {.group = &(narrow_group){}, .step_bytes = block->a.depth_stride};
     aim_at_lanes(&t, w, j, lanes, shape);
     c += j * SUM_BYTES;
     for (int64_t r = 0; block->beta != 0 && r < shape.rows; r++)
@@ -220,7 +276,8 @@ FOR_EACH_SHAPE void run_narrow_shape(const narrow_job *job, const kernel_narrow 
             multiply_narrow_tile(job->block, &w, job->a, job->to, job->rows, j, shape);
             continue;
         }
-        narrow_tile t = {.to = job->to + (j - job->first) * SUM_BYTES,
+        narrow_tile t = {.group = &(narrow_group){},
+                         .to = job->to + (j - job->first) * SUM_BYTES,
                          .step_bytes = job->to_stride};
         aim_at_lanes(&t, &w, j, 1, shape);
         narrow_depth(&t, &w, job->depth, EXPANDING_LEAD_BYTES, shape);

@@ -100,6 +100,51 @@ static int64_t multiply_by_windows(const kernel_block *block) {
 INLINE int64_t multiply_by_windows(const kernel_block *) { return 0; }
 #endif
 
+#if BLAS_TYPE && PARTS == 1
+#define SHORT_ROW_DEPTH 4
+#define EVERY_FEW(i, kind) ((i) * ((kind) / SHORT_ROW_DEPTH) + (kind) % SHORT_ROW_DEPTH)
+// Element p of each of the rows of k that lie one after another in two pairs of vectors.
+#define STEP_OF_ROWS(pairs, k, p)                                                                  \
+    SHUFFLE(pairs[0], pairs[1], EVERY_FEW, (k) * SHORT_ROW_DEPTH + (p))
+
+INLINE void multiply_short_rows(const kernel_block *block, int64_t rows, const int k) {
+    typedef sum two_vectors __attribute__((vector_size(2 * VECTOR_BYTES)));
+    const char *a = block->a.data;
+    vector factors[SHORT_ROW_DEPTH];
+    for (int p = 0; p < k; p++) factors[p] = broadcast(block->b.data + p * block->b.depth_stride);
+    for (char *c = block->c; rows > 0; rows -= LANES, a += k * VECTOR_BYTES, c += VECTOR_BYTES) {
+        two_vectors pairs[2] = {};
+        __builtin_memcpy(pairs, a, k * VECTOR_BYTES);
+        const vector steps[3][SHORT_ROW_DEPTH] = {
+            {STEP_OF_ROWS(pairs, 2, 0), STEP_OF_ROWS(pairs, 2, 1)},
+            {STEP_OF_ROWS(pairs, 3, 0), STEP_OF_ROWS(pairs, 3, 1), STEP_OF_ROWS(pairs, 3, 2)},
+            {STEP_OF_ROWS(pairs, 4, 0), STEP_OF_ROWS(pairs, 4, 1), STEP_OF_ROWS(pairs, 4, 2),
+             STEP_OF_ROWS(pairs, 4, 3)}};
+        vector sums = {};
+#pragma unroll
+        for (int p = 0; p < k; p++) sums = multiply_add(sums, steps[k - 2][p], factors[p]);
+        store(c, sums);
+    }
+}
+
+// Dense rows of a few elements, such as points in space, times one vector. Their shuffles are
+// known beforehand, and fill every lane. Returns how many items it has done.
+static int64_t multiply_by_short_rows(const kernel_block *block) {
+    const int64_t k = block->k, rows = block->batch / LANES * LANES;
+    const bool is_dense = block->a.depth_stride == SUM_BYTES &&
+                          block->a.batch_stride == k * SUM_BYTES &&
+                          block->c_batch_stride == SUM_BYTES;
+    const bool is_vector = block->m * block->n == 1 && block->b.batch_stride == 0;
+    if (!is_dense || !is_vector || block->beta != 0 || k < 2 || k > SHORT_ROW_DEPTH) return 0;
+    if (k == 2) multiply_short_rows(block, rows, 2);
+    if (k == 3) multiply_short_rows(block, rows, 3);
+    if (k == 4) multiply_short_rows(block, rows, 4);
+    return rows;
+}
+#else
+INLINE int64_t multiply_by_short_rows(const kernel_block *) { return 0; }
+#endif
+
 #if PARTS == 1
 // One element at a time. A float goes through the vectors, for the rounding that they have.
 INLINE sum add_product(sum total, const kernel_block *block, const char *a, const char *b) {
@@ -114,7 +159,8 @@ INLINE sum add_product(sum total, const kernel_block *block, const char *a, cons
 static void tiny(const kernel_block *given) {
     const kernel_block block = *given;
     const kernel_operand *a = &block.a, *b = &block.b;
-    for (int64_t item = multiply_by_windows(given); item < block.batch; item++) {
+    const int64_t done = multiply_by_short_rows(given);
+    for (int64_t item = done ? done : multiply_by_windows(given); item < block.batch; item++) {
         for (int64_t i = 0; i < block.m; i++) {
             sum *c = (sum *)(block.c + item * block.c_batch_stride + i * block.c_stride);
 #pragma nounroll

@@ -8,7 +8,6 @@
 #define SKETCH_SUMS 4
 // Enough to cover one trip to memory.
 #define SKETCH_LEAD_BYTES 2048
-#define LANE_NUMBER(i, _) (i)
 
 typedef struct {
     vector squares, products;
