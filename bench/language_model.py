@@ -184,6 +184,10 @@ def rows(threads: list[int]) -> Iterator[list[str]]:
                 raise SystemExit("The greedy tokens are not those of the reference.")
         check_batches(model, text[:GENERATED])
         yield row_of(f"pysme {storage}", model, text, threads)
+        if storage.startswith("int"):
+            model = Model(partial(language_model.packed, storage=storage, activations="int8"))
+            check_batches(model, text[:GENERATED])
+            yield row_of(f"pysme {storage}, rounded x", model, text, threads)
         if storage in GGUF_TYPES and shutil.which("llama-bench"):
             yield llama_row(reference, storage, text, threads)
 

@@ -11,11 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import ml_dtypes  # noqa: F401 (it teaches NumPy the bfloat16 of the weights' file)
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 import pysme
@@ -26,17 +24,18 @@ STORAGES = ("float32", "float16", "bfloat16", "int8", "int4")
 CONTEXT = 1024
 
 
-def packed(w: Array, storage: Any) -> pysme.PackedMatrix:
+def packed(w: Array, storage: Any, activations: Any = None) -> pysme.PackedMatrix:
     if storage == "float32":
-        return pysme.pack(w)
-    return pysme.pack(w, storage=storage, group_size=32 if storage.startswith("int") else None)
+        return pysme.pack(w, activations=activations)
+    group_size = 32 if storage.startswith("int") else None
+    return pysme.pack(w, storage=storage, group_size=group_size, activations=activations)
 
 
 class Model:
     def __init__(self, prepare: Callable[[Array], Any]) -> None:
         """``prepare`` is given each (inputs, outputs) matrix in float32."""
         config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
-        stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
+        stored = pysme.load(hf_hub_download(MODEL, "model.safetensors"))
         self.heads, self.shared_heads = config["num_attention_heads"], config["num_key_value_heads"]
         self.epsilon, self.end = config["rms_norm_eps"], config["eos_token_id"]
         self.width = width = config["hidden_size"] // self.heads
@@ -55,7 +54,6 @@ class Model:
             mlp = (weight(f"layers.{i}.mlp.{x}_proj") for x in ("gate", "up", "down"))
             gains = (weight(f"layers.{i}.{x}_layernorm") for x in ("input", "post_attention"))
             self.layers.append((*gains, *(prepare(w.T) for w in (qkv, o, *mlp))))
-        self.embeddings = stored["model.embed_tokens.weight"]
         self.gain, self.head = weight("norm"), prepare(weight("embed_tokens").T)
         speeds = config["rope_theta"] ** -(np.arange(0, width, 2) / width)
         self.turns = np.exp(1j * np.arange(CONTEXT)[:, None, None] * speeds).astype(np.complex64)
@@ -85,7 +83,9 @@ class Model:
 
     def logits(self, tokens: list[int], start: int = 0, last: int = 1) -> Array:
         """For the ``last`` of some tokens, which follow ``start`` earlier ones."""
-        x, linear = self.embeddings[tokens].astype(np.float32), self.linear
+        # The head is also the table of embeddings.
+        x: Array = np.ascontiguousarray(self.head[:, tokens].T)
+        linear: Any = self.linear
         for (gain, mlp_gain, qkv, o, gate, up, down), cache in zip(
             self.layers, self.cache, strict=True
         ):
@@ -117,9 +117,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question")
     parser.add_argument("--storage", type=str.lower, choices=STORAGES, default="int8")
+    parser.add_argument("--activations", type=str.lower, choices=["int8"], help="round them too")
     parser.add_argument("--tokens", type=int, default=200, help="the longest answer")
     options = parser.parse_args()
-    model = Model(partial(packed, storage=options.storage))
+    model = Model(partial(packed, storage=options.storage, activations=options.activations))
     answer = itertools.takewhile(model.end.__ne__, model.greedy(asking(options.question)))
     print(tokenizer().decode(list(itertools.islice(answer, options.tokens))))
 

@@ -6,18 +6,24 @@ import numpy as np
 import torch
 
 import pysme
+from pysme import _core
 from pysme._narrow import Activations, Storage
+from pysme._patch.routines import host_of
 
 __all__ = ["PackedEmbedding", "PackedLinear", "pack_model"]
 
 #: As in GGUF's plainest types.
 _GROUP_SIZE = 32
+#: PyTorch's own threads, which would otherwise spin on the cores that pysme's need.
+_HOST = next(
+    (host_of(*x) for x in _core.new_libraries({}).items() if b"/libtorch_cpu." in x[1]), (0, 0, 0)
+)
 
 
 def _product(x: Any, packed: pysme.PackedMatrix, bias: Any) -> Any:
     rows = x.detach().float().numpy()
     added = None if bias is None else bias.detach().float().numpy()
-    y = pysme.linear(rows, packed, added, threads=torch.get_num_threads())
+    y = _core.call_as_guest(_HOST, pysme.linear, (rows, packed, added))
     return torch.from_numpy(y).to(x.dtype)
 
 

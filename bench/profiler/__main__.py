@@ -53,6 +53,7 @@ def main() -> None:
     parser.add_argument("--routine", default="matmul", choices=["matmul", "syrk", "trmm", "trsm"])
     parser.add_argument("--reproducible", action="store_true")
     parser.add_argument("--storage", choices=["float16", "bfloat16", "int8", "int4"])
+    parser.add_argument("--activations", choices=["int8"])
     parser.add_argument("--chip", default="m4pro", choices=CHIPS)
     parser.add_argument("--threads", type=int, default=1)
     options = vars(parser.parse_args())

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from ctypes import c_bool, c_size_t, c_uint8, c_void_p
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import scipy_openblas32
@@ -97,7 +97,8 @@ def bind(run: Run) -> tuple[Callable[[], object], Plan]:
         options |= {"dtype": c.dtype, "accumulate": run.accumulate}
     if run.storage:
         group_size = 32 if run.storage.startswith("int") else None
-        packed = pysme.pack(b, storage=cast(Any, run.storage), group_size=group_size)
+        names: Any = {"storage": run.storage, "activations": run.activations}
+        packed = pysme.pack(b, group_size=group_size, **names)
         found = pysme.explain(a, packed, c, **options)
         call = partial(pysme.matmul, a, packed, c, **options)
         return call, Plan(found.blocks, found.threads, found.backend)

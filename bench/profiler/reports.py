@@ -214,12 +214,15 @@ def helping(profiler: Profiler) -> Rows:
 def narrow(profiler: Profiler) -> Rows:
     """Weights of 1024 x 1024: overhead (counted), and GFLOPS on a unit or a core (modelled)."""
     yield ["storage", "rows", "engine", "overhead", "on the unit", "on a core"]
-    for storage, m in itertools.product((None, "float16", "int8", "int4"), (1, 8, 64, 512)):
-        run = Run("unit", "float32", (m, 1024, 1024), storage=storage)
+    kinds = [(x, None) for x in (None, "float16", "int8", "int4")]
+    kinds_rounded = [("int8", "int8"), ("int4", "int8")]
+    for (storage, rounded), m in itertools.product([*kinds, *kinds_rounded], (1, 8, 64, 512)):
+        run = Run("unit", "float32", (m, 1024, 1024), storage=storage, activations=rounded)
         engine, unit = profiler.plan(replace(run, target="pysme")).backend, profiler.profile(run)
         core = profiler.profile(replace(run, target="neon", shape=(min(m, 64), 256, 1024)))
         speeds = (f"{x.gflops():.0f}" for x in (unit, core))
-        yield [storage or "plain float32", str(m), engine, _counted(unit)[0], *speeds]
+        name = (storage or "plain float32") + ", rounded x" * bool(rounded)
+        yield [name, str(m), engine, _counted(unit)[0], *speeds]
 
 
 def predictions(profiler: Profiler) -> Rows:

@@ -34,6 +34,7 @@ class Run:
     reproducible: bool = False
     #: If set, B is packed so beforehand.
     storage: str | None = None
+    activations: str | None = None
     threads: int = 1
     #: A name in chips.py.
     chip: str = "m4pro"

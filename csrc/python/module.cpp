@@ -103,6 +103,7 @@ PYBIND11_MODULE(_core, m, py::mod_gil_not_used()) {
     m.def("routine_stand_in", patch::routine_stand_in);
     m.def("set_watching", patch::set_watching);
     m.def("torch_stand_ins", patch::torch::stand_ins);
+    m.def("call_as_guest", patch::call_as_guest);
     m.def("swap_pointers", slots::swap);
     m.def("pointer_at", [](uintptr_t address) { return *reinterpret_cast<uintptr_t *>(address); });
     m.def("library_around", [](uintptr_t at) { return py::bytes(slots::path_around(at)); });

@@ -14,10 +14,11 @@ from pysme._bench.cases import Array, Case, Contest, DType, product_error, rando
 from pysme._bench.weight_peers import GROUP_SIZE, Weights
 
 BITS = {"float32": 32, "float16": 16, "bfloat16": 16, "int8": 8, "int4": 4}
+ROUNDING = ("int8, rounded x", "int4, rounded x")
 #: k and n.
 SHAPES = ((768, 3072), (4096, 4096), (4096, 14336))
 ROWS = (1, 8, 64, 512)
-#: How many times the rounding of float32 a peer may be off, if it rounds x to 8 bits.
+#: How many times the rounding of float32 a contestant may be off, if it rounds x to 8 bits.
 _ROUNDED_X_SLACK = 1000
 
 
@@ -29,10 +30,11 @@ def _weights(storage: str, k: int, n: int) -> Weights:
     return Weights(storage, codes * np.float32(0.5 / half), codes, 0.5 / half)
 
 
-def _packed(w: Weights) -> pysme.PackedMatrix:
+def _packed(w: Weights, activations: Any = None) -> pysme.PackedMatrix:
     storage: Any = None if w.storage == "float32" else w.storage
     if w.storage.startswith("int"):
-        return pysme.pack(w.codes.T, storage=storage, scales=w.scale, group_size=GROUP_SIZE)
+        options: Any = {"scales": w.scale, "group_size": GROUP_SIZE, "activations": activations}
+        return pysme.pack(w.codes.T, storage=storage, **options)
     return pysme.pack(w.values.T, storage=storage)
 
 
@@ -49,17 +51,20 @@ def _peer_in_turn(
     return _in_turn(partial(make, w, x, threads), w, w.storage)
 
 
-def _contest(storage: str, m: int, k: int, n: int, against: str) -> Contest:
+def _contest(kind: str, m: int, k: int, n: int, against: str) -> Contest:
+    storage, activations = kind.split(",")[0], "int8" if kind in ROUNDING else None
     w, x = _weights(storage, k, n), random_array((m, k), np.dtype(np.float32))
     out = np.empty((m, n), np.float32)
     names = {"x": x, "out": out, "np": np, "pysme": pysme, "linear": pysme.linear}
-    names["packed"] = _in_turn(partial(_packed, w), w, storage)
+    names["packed"] = _in_turn(partial(_packed, w, activations), w, storage)
     contest = Contest(
         {"pysme": "linear(x, packed(), out=out)"},
         names,
         2.0 * m * n * k,
         lambda c: product_error(x, w.values.T, c),
     )
+    if activations:
+        contest.slack["pysme"] = _ROUNDED_X_SLACK
     peers = list(weight_peers.installed(storage)) if against == "peers" else []
     for i, (name, make) in enumerate(peers):
         contest.names[f"peer{i}"] = cache(partial(_peer_in_turn, make, w, x))
@@ -99,9 +104,9 @@ def _layer_contest(against: str) -> Contest:
 
 def cases(dtype: DType) -> Iterator[Case]:
     """x is always float32, whatever dtype is asked for."""
-    dtype, narrow = np.dtype(np.float32), list(BITS)[1:]
+    dtype, narrow = np.dtype(np.float32), [*list(BITS)[1:], *ROUNDING]
     for against, storages, rows, shapes in (
-        ("NumPy", list(BITS), (1,), SHAPES),
+        ("NumPy", ["float32", *narrow], (1,), SHAPES),
         ("peers", narrow, ROWS, SHAPES[1:2]),
         ("our float32", narrow, ROWS[-1:], SHAPES[:2]),
     ):

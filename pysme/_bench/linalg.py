@@ -15,7 +15,7 @@ from pysme._bench.cases import Array, Case, Contest, DType, Shape, random_array
 ORDERS = (32, 100, 300, 1000, 3000)
 QR_SHAPES = ((100, 100), (1000, 1000), (100_000, 50))
 STACK_LENGTH = 10_000
-STACK_ORDERS = {"stacks to 8": (2, 3, 4, 6, 8), "stacks to 32": (9, 12, 16, 17, 24, 32)}
+STACK_ORDERS = {"stacks to 8": (2, 3, 4, 5, 6, 7, 8), "stacks to 32": (9, 12, 16, 17, 24, 32)}
 #: The shapes of each group of decompositions. eigh and eigvalsh take only those that are square.
 SPECTRA: dict[str, list[Shape]] = {
     "spectra of squares": [(n, n) for n in (30, 100, 300, 1000, 3000)],

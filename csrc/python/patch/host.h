@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "../arrays.h"
 #include "pysme_private.h"
 
 namespace patch {
@@ -22,14 +23,20 @@ struct Host {
                 reinterpret_cast<decltype(parallel)>(addresses[2])};
     }
 
-    template <class Work> uint8_t run(Work work) const {
+    template <class Work> auto run(Work work) const {
         if (!is_in_parallel || !most_threads) return work();
         const _pysme_host own = {is_in_parallel() ? 1 : std::max(most_threads(), 1), parallel};
         _pysme_be_guest_of(&own);
-        const uint8_t verdict = work();
+        const auto result = work();
         _pysme_be_guest_of(nullptr);
-        return verdict;
+        return result;
     }
 };
+
+inline py::object call_as_guest(const std::array<uintptr_t, 3> &host, py::handle function,
+                                py::tuple arguments) {
+    const auto call = [&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); };
+    return checked(Host::at(host).run([&] { return retaking_gil(call); }));
+}
 
 } // namespace patch

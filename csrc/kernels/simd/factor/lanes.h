@@ -27,7 +27,13 @@ INLINE across conjugated(across x) {
 
 INLINE across across_where(wholes first, across x, const across y) {
 #pragma unroll
-    for (int i = 0; i < PARTS; i++) x.part[i] = where(first, x.part[i], y.part[i]);
+    for (int i = 0; i < PARTS; i++) {
+        x.part[i] = where(first, x.part[i], y.part[i]);
+#ifdef IN_VECTOR_REGISTER
+        // Or the compiler would make a masked store of it, which the next load must wait for.
+        __asm__("" : IN_VECTOR_REGISTER(x.part[i]));
+#endif
+    }
     return x;
 }
 
@@ -57,29 +63,6 @@ INLINE divisors divisors_of(const across x) {
 
 INLINE across divided(const across x, const divisors d) {
     return over_real(PARTS == 1 ? x : minus_product((across){}, x, d.turn), d.size);
-}
-
-// From this many on, a corrected reciprocal is sooner done than a division for each.
-#define MANY_DIVISIONS 3
-
-// Divides `count` elements, which lie `step` apart.
-INLINE void divide_all(across *x, int64_t count, int64_t step, const across by) {
-    const divisors d = divisors_of(by);
-    if (!IS_FUSED || PARTS == 2 || count < MANY_DIVISIONS) {
-#pragma nounroll
-        for (; count > 0; count--, x += step) *x = divided(*x, d);
-        return;
-    }
-    const vector reciprocal = 1 / d.size, size = absolute(d.size);
-    const wholes is_invertible = (size >= LEAST_INVERTIBLE) & (size <= 1 / LEAST_INVERTIBLE);
-#pragma nounroll
-    for (; count > 0; count--, x += step) {
-        vector q = quotient(x->part[0], d.size, reciprocal);
-        // The correction turns an infinity into a NaN.
-        const wholes is_good = is_invertible & (q == q);
-        if (anywhere(~is_good)) q = where(is_good, q, x->part[0] / d.size);
-        x->part[0] = q;
-    }
 }
 
 // Moves `scalars` adjacent ones, which begin `offset` bytes into each of `count` items. Successive
