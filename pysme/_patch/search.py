@@ -48,7 +48,7 @@ def _distances(metric: Any, *arrays: Any, out: Any = None, **options: Any) -> At
     (m, width), n = arrays[0].shape, len(arrays[-1])
     shape = (m, n) if len(arrays) == 2 else (n * (n - 1) // 2,)
     # pdist has half of the work, and more to do in Python.
-    differences = m * n * (width + 4) if len(arrays) == 2 else n * (n - 128) * (width - 4) // 8
+    differences = m * n * (width + 4) if len(arrays) == 2 else n * (n - 160) * (width - 4) // 16
     is_worthwhile = min(m, n) >= _LEAST_ROWS and differences >= _LEAST_DIFFERENCES
     if not (get_reproducible() or (is_worthwhile and (len(arrays) == 2 or width > 4))):
         return None

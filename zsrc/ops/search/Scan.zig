@@ -22,10 +22,10 @@ pub const Sizes = struct {
     is_screened: bool,
 };
 
+/// With this many, sorted points spend only a few percent of a scan improving on each other.
+const most_stretches = 128;
 /// As many queries as the kernel measures at once.
 const measured_queries = 4;
-/// If more than one point in this many passes the screen, measuring a whole block is faster than picking them.
-const picking_cost = 8;
 
 sizes: Sizes,
 ruler: Ruler,
@@ -34,7 +34,7 @@ distances: matrix.Matrix,
 
 pub fn make(arena: *Arena, search: *const Search, sizes: Sizes) Scan {
     const ruler: Ruler = .make(arena, search, sizes.queries, @max(sizes.points, sizes.queries));
-    const capacity = 2 * (sizes.k + Shortlists.least_room) + @divFloor(sizes.points, picking_cost);
+    const capacity = 2 * (sizes.k + Shortlists.least_room) + @divFloor(sizes.points, pickingCost(search.points.width));
     return .{
         .sizes = sizes,
         .ruler = ruler,
@@ -46,20 +46,29 @@ pub fn make(arena: *Arena, search: *const Search, sizes: Sizes) Scan {
     };
 }
 
+/// Picking out one point to measure costs as much as measuring this many in a block. The fewer its elements, the
+/// more the picking itself counts.
+fn pickingCost(width: i64) i64 {
+    return 5 + @divFloor(800, 16 + width);
+}
+
 /// Leaves a heap for each query in `found`.
 pub fn run(scan: *Scan, worker: Worker, queries: Range, points: Range, found: Best) Error!void {
     const count, const search = .{ queries.len(), scan.ruler.search };
     found.clear();
     scan.ruler.takeQueries(queries);
     if (scan.sizes.is_screened) scan.screen.begin(&scan.ruler, count);
-    // In their own order, sorted points would each be nearer than all before them.
-    const blocks = @divCeil(@max(points.len(), 0), scan.sizes.points);
-    const step = scatteringStep(blocks);
+    // In their own order, sorted points would each be nearer than all before them. So the scan jumps between
+    // stretches of them, each of which is long enough to be read as a stream.
+    const stretch = matrix.roundUp(@divCeil(@max(points.len(), 1), most_stretches), scan.sizes.points);
+    const stretches = @divCeil(@max(points.len(), 0), stretch);
+    const step = scatteringStep(stretches);
     var index: i64 = 0;
-    for (0..@intCast(blocks)) |_| {
-        const own = Range.nth(index, scan.sizes.points, points.len());
+    var left: Range = .{ .end = 0 };
+    for (0..@intCast(@divCeil(@max(points.len(), 0), scan.sizes.points))) |_| {
+        if (left.len() == 0) left, index = .{ Range.nth(index, stretch, points.len()), @mod(index + step, stretches) };
+        const own = left.take(scan.sizes.points).?;
         const block: Range = .{ .start = points.start + own.start, .end = points.start + own.end };
-        index = @mod(index + step, blocks);
         try worker.pollBefore(search.screeningNs(count, block.len()));
         if (scan.sizes.is_screened) try scan.screenBlock(worker, block, found);
         try scan.measureBlock(worker, count, block, found);
@@ -70,10 +79,10 @@ pub fn run(scan: *Scan, worker: Worker, queries: Range, points: Range, found: Be
     };
 }
 
-/// Steps of the golden ratio spread most evenly. With no common factor, they come to every block.
-fn scatteringStep(blocks: i64) i64 {
-    var step: u64 = @intFromFloat(@ceil(matrix.real(blocks) / std.math.phi));
-    while (blocks > 0 and std.math.gcd(step, @as(u64, @intCast(blocks))) != 1) step += 1;
+/// Steps of the golden ratio spread most evenly. With no common factor, they come to every stretch.
+fn scatteringStep(count: i64) i64 {
+    var step: u64 = @intFromFloat(@ceil(matrix.real(count) / std.math.phi));
+    while (count > 0 and std.math.gcd(step, @as(u64, @intCast(count))) != 1) step += 1;
     return @intCast(step);
 }
 

@@ -99,7 +99,7 @@ pub fn run(given: Worker, search: *const Search, k: i64, results: Best) Scan.Err
     // Few queries do little with a block of points, which should then never leave the cache.
     // A lone one copies nothing, and reads best in long streams.
     const is_streamed = queries == 1 and Screen.readsInPlace(search);
-    const cached = search.fitting(if (is_streamed) std.math.maxInt(i64) else @divFloor(core.traits.cache_bytes, 4));
+    const cached = search.fitting(if (is_streamed) std.math.maxInt(i64) else core.traits.cache_bytes);
     const most_points: i64 = if (is_streamed) 8 * ample_block else 2 * ample_block;
     const points = matrix.roundDown(std.math.clamp(cached, @min(2 * queries, most), most_points), lanes);
 
