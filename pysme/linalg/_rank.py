@@ -56,7 +56,8 @@ def pinv(
     # Part by part, since NumPy's complex arithmetic is fused on some machines.
     parts = np.ascontiguousarray(right).view(np.float64)
     shares = (parts / np.where(is_kept, values, np.inf)[..., None]).view(right.dtype)
-    inverse = matmul(shares.mT, left.mT, threads=threads, reproducible=reproducible)
+    # Only the reproducible sum gives a matrix the same bits alone as in a stack.
+    inverse = matmul(shares.mT, left.mT, threads=threads, reproducible=True)
     return wrapped(a, np.asarray(inverse).conj().astype(dtype, copy=False))
 
 

@@ -53,7 +53,7 @@ def weights(rng, k, n, storage, group_size, kind):
 @pytest.mark.parametrize("group_size", [16, pytest.param(32, marks=pytest.mark.brief), 96, 1000])
 @pytest.mark.parametrize("kind", ["signed", "unsigned", "zero_points", "offsets", "signed offsets"])
 def test_every_row_has_the_defined_bits(variant, blocks, rng, storage, group_size, kind):
-    k, n = rng.integers(1, 230), rng.integers(1, 150)
+    k, n = rng.choice([rng.integers(1, 230), 32 * rng.integers(1, 7)]), rng.integers(1, 150)
     codes, parts, packed = weights(rng, k, n, storage, group_size, kind)
     x = normal(rng, (55, k), "f")
     expected = defined(x, codes, **parts)

@@ -56,4 +56,9 @@ INLINE vector dot_add(vector sums, vector a, vector b) {
 INLINE vector add_byte_dots(vector sums, vector codes, vector x) {
     return (vector)vdotq_s32((int32x4_t)sums, (int8x16_t)codes, (int8x16_t)x);
 }
+#ifndef UNSPECIALISED
+// The compiler does not find this form by itself.
+#define ADD_BYTE_DOTS_LANE(sums, codes, x, lane)                                                   \
+    __asm__("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sums) : "w"(codes), "w"(x), "i"(lane))
+#endif
 #endif

@@ -37,6 +37,9 @@ typedef struct {
 
 typedef struct {
     int rows, vectors, storage;
+    // Whole segments of 32 steps, with float16 scales and no shifts, which leaves a loop no
+    // branches.
+    bool is_usual;
 } rounding_shape;
 
 static int64_t packed_bytes(kernel_side side, int64_t lanes, int64_t depth) {
@@ -80,62 +83,98 @@ INLINE bool sums_nibbles(const rounding_shape shape) {
     return HAS_NIBBLE_DOT && shape.storage == PYSME_STORE_I4;
 }
 
+// The codes of four steps, of which there are four in sixteen.
+INLINE vector load_quad(const char *codes, int quad, int64_t ahead, bool prefetches,
+                        const int storage) {
+    const bool is_int4 = storage == PYSME_STORE_I4;
+    const char *line = codes + (quad >> is_int4) * CACHE_LINE;
+    if (prefetches && !(quad & is_int4)) prefetch_far(line + ahead);
+    const bits32 words = UNALIGNED(bits32, line);
+    return (vector)(is_int4          ? words >> quad % 2 * 4 & 0x0f0f0f0f
+                    : flips(storage) ? words ^ 0x80808080
+                                     : words);
+}
+
+#ifdef ADD_BYTE_DOTS_LANE
+#define QUADS_AT_ONCE 2
+#else
+#define QUADS_AT_ONCE 1
+#endif
+
+INLINE vector add_quads(vector sums, const vector b[QUADS_AT_ONCE], const int32_t *words,
+                        [[maybe_unused]] const int storage) {
+#ifdef ADD_BYTE_DOTS_LANE
+    const int32x2_t x = vld1_s32(words);
+    ADD_BYTE_DOTS_LANE(sums, b[0], x, 0);
+    ADD_BYTE_DOTS_LANE(sums, b[1], x, 1);
+#else
+    const vector x = broadcast((const char *)words);
+    sums =
+        storage == PYSME_STORE_I4 ? add_nibble_dots(sums, b[0], x) : add_byte_dots(sums, b[0], x);
+#ifdef IN_VECTOR_REGISTER
+    // Left to itself, the compiler adds the products in a tree, and spills them.
+    __asm__("" : IN_VECTOR_REGISTER(sums));
+#endif
+#endif
+    return sums;
+}
+
 // Sixteen steps, which begin `row` bytes into the panels and `words` into the groups.
 INLINE void add_half(rounding_tile *t, const packed_group *a, int64_t words, int64_t row,
                      int64_t ahead, const rounding_shape shape) {
-    const bool is_int4 = shape.storage == PYSME_STORE_I4;
 #pragma unroll
-    for (int quad = 0; quad < HALF_STEPS / 4; quad++) {
-        vector b[MOST_VECTORS];
+    for (int quad = 0; quad < HALF_STEPS / 4; quad += QUADS_AT_ONCE) {
+        vector b[MOST_VECTORS][QUADS_AT_ONCE];
 #pragma unroll
-        for (int v = 0; v < shape.vectors; v++) {
-            const char *line = t->codes[v] + row + (quad >> is_int4) * CACHE_LINE;
-            if (v * LANES % NARROW_LANES == 0 && !(quad & is_int4)) prefetch_far(line + ahead);
-            const bits32 codes = UNALIGNED(bits32, line);
-            b[v] = (vector)(is_int4                ? codes >> quad % 2 * 4 & 0x0f0f0f0f
-                            : flips(shape.storage) ? codes ^ 0x80808080
-                                                   : codes);
+        for (int i = 0; i < shape.vectors * QUADS_AT_ONCE; i++) {
+            const int v = i / QUADS_AT_ONCE, q = i % QUADS_AT_ONCE;
+            b[v][q] = load_quad(t->codes[v] + row, quad + q, ahead, v * LANES % NARROW_LANES == 0,
+                                shape.storage);
         }
 #pragma unroll
-        for (int r = 0; r < shape.rows; r++) {
-#ifdef MULTIPLIES_BY_LANE
-            const vector x = (vector)((integers){} + UNALIGNED(integers, a[r].words + words)[quad]);
-#else
-            const vector x = broadcast((const char *)(a[r].words + words + quad));
-#endif
-#pragma unroll
-            for (int v = 0; v < shape.vectors; v++) {
-                t->wholes[r][v] = is_int4 ? add_nibble_dots(t->wholes[r][v], b[v], x)
-                                          : add_byte_dots(t->wholes[r][v], b[v], x);
-#ifdef IN_VECTOR_REGISTER
-                // Left to itself, the compiler adds the products in a tree, and spills them.
-                __asm__("" : IN_VECTOR_REGISTER(t->wholes[r][v]));
-#endif
-            }
+        for (int i = 0; i < shape.rows * shape.vectors; i++) {
+            const int r = i / shape.vectors, v = i % shape.vectors;
+            t->wholes[r][v] =
+                add_quads(t->wholes[r][v], b[v], a[r].words + words + quad, shape.storage);
         }
     }
+}
+
+INLINE void load_group(vector factors[MOST_VECTORS], const rounding_tile *t, const char *row,
+                       int type, const rounding_shape shape) {
+    if (shape.is_usual || type == PYSME_F16)
+#pragma unroll
+        for (int v = 0; v < shape.vectors; v++)
+            factors[v] = load_whole(row + t->factors_at[v], PYSME_F16);
+    else
+#pragma unroll
+        for (int v = 0; v < shape.vectors; v++) factors[v] = load(row + t->factors_at[v]);
 }
 
 INLINE void end_segment(rounding_tile *t, const kernel_narrow *w, const packed_group *a, int half,
                         int64_t factors, const rounding_shape shape, const bool has_shifts) {
     const int64_t next_tile = CEIL_DIV(shape.vectors * LANES, NARROW_LANES) * w->factor_panel_bytes;
+    vector scales[MOST_VECTORS], shifts[MOST_VECTORS];
+    load_group(scales, t, w->scales + factors, w->factor_type, shape);
+    if (has_shifts) load_group(shifts, t, w->shifts + factors, w->factor_type, shape);
 #pragma unroll
     for (int v = 0; v < shape.vectors; v++) {
-        const int64_t at = t->factors_at[v] + factors;
-        if (v * LANES % NARROW_LANES == 0) prefetch_far(w->scales + at + next_tile);
-        const vector scale = load_factors(w->scales + at, w->factor_type);
-        vector shift = has_shifts ? load_factors(w->shifts + at, w->factor_type) : splat(0);
-        if (has_shifts && !w->has_offsets) shift *= -scale;
+        const int64_t ahead = t->factors_at[v] + factors + next_tile;
+        if (v * LANES % NARROW_LANES == 0) prefetch_far(w->scales + ahead);
+        if (v * LANES % NARROW_LANES == 0 && has_shifts) prefetch_far(w->shifts + ahead);
+        if (has_shifts && !w->has_offsets) shifts[v] *= -scales[v];
+    }
 #pragma unroll
-        for (int r = 0; r < shape.rows; r++) {
-            integers whole = (integers)t->wholes[r][v];
-            if (sums_nibbles(shape))
-                whole = (integers)total_of_nibble_dots(t->wholes[r][v]) + a[r].starts[half];
-            const vector value = CONVERT(whole, vector);
-            const vector term =
-                has_shifts ? multiply_add(a[r].totals[half] * shift, value, scale) : value * scale;
-            t->sums[r][v] = multiply_add(t->sums[r][v], term, splat(a[r].scale));
-        }
+    for (int i = 0; i < shape.rows * shape.vectors; i++) {
+        const int r = i / shape.vectors, v = i % shape.vectors;
+        integers whole = (integers)t->wholes[r][v];
+        if (sums_nibbles(shape))
+            whole = (integers)total_of_nibble_dots(t->wholes[r][v]) + a[r].starts[half];
+        const vector value = CONVERT(whole, vector);
+        const vector term = has_shifts
+                                ? multiply_add(a[r].totals[half] * shifts[v], value, scales[v])
+                                : value * scales[v];
+        t->sums[r][v] = multiply_add(t->sums[r][v], term, splat(a[r].scale));
     }
 }
 
@@ -163,20 +202,21 @@ FOR_EACH_SHAPE void multiply_tile(const kernel_block *block, const kernel_narrow
 #pragma nounroll
     for (int64_t p = 0; p < depth;) {
         const packed_group *a = panel + (uint64_t)p / ROUNDED_STEPS * MOST_ROWS;
-        const int half = (uint64_t)p / HALF_STEPS % 2;
+        const int half = shape.is_usual ? 0 : (uint64_t)p / HALF_STEPS % 2;
 #pragma unroll
         for (int i = 0; i < shape.rows * shape.vectors; i++)
             t.wholes[i / shape.vectors][i % shape.vectors] =
                 sums_nibbles(shape) ? splat(0)
                                     : broadcast((const char *)&a[i / shape.vectors].starts[half]);
         const int64_t end = MIN(p + steps, depth), ahead = ahead_of(&lead, row);
-        int64_t words = half * HALF_STEPS / 4;
-#pragma nounroll
-        do {
-            add_half(&t, a, words, row, ahead, shape);
-            words += HALF_STEPS / 4, row += NARROW_BYTES(shape.storage, HALF_STEPS);
-        } while ((p += HALF_STEPS) < end);
-        if (w->shifts)
+        const int64_t half_bytes = NARROW_BYTES(shape.storage, HALF_STEPS);
+        add_half(&t, a, half * HALF_STEPS / 4, row, ahead, shape);
+        row += half_bytes, p += HALF_STEPS;
+        if (shape.is_usual || p < end) {
+            add_half(&t, a, HALF_STEPS / 4, row, ahead, shape);
+            row += half_bytes, p += HALF_STEPS;
+        }
+        if (!shape.is_usual && w->shifts)
             end_segment(&t, w, a, half, factors, shape, true);
         else
             end_segment(&t, w, a, half, factors, shape, false);
@@ -194,7 +234,7 @@ FOR_EACH_SHAPE void multiply_tile(const kernel_block *block, const kernel_narrow
 }
 
 INLINE void multiply_band(const kernel_block *block, const kernel_narrow *w, char *c, int64_t first,
-                          int64_t end, const int storage) {
+                          int64_t end, const int storage, const bool is_usual) {
     const int64_t panel_bytes = packed_bytes(SIDE_A, MOST_ROWS, block->k);
     for (int64_t j = 0; j < block->n; j += 2 * LANES) {
         const char *panel = block->a.panels + first / MOST_ROWS * panel_bytes;
@@ -203,28 +243,38 @@ INLINE void multiply_band(const kernel_block *block, const kernel_narrow *w, cha
             const int64_t rows = MIN(end - i, MOST_ROWS);
             char *to = c + i * block->c_stride;
             if (rows > 4)
-                multiply_tile(block, w, a, to, rows, j, (rounding_shape){MOST_ROWS, 2, storage});
+                multiply_tile(block, w, a, to, rows, j,
+                              (rounding_shape){MOST_ROWS, 2, storage, is_usual});
             else if (rows > 2)
-                multiply_tile(block, w, a, to, rows, j, (rounding_shape){4, 2, storage});
+                multiply_tile(block, w, a, to, rows, j, (rounding_shape){4, 2, storage, is_usual});
             else if (rows == 2)
-                multiply_tile(block, w, a, to, rows, j, (rounding_shape){2, 2, storage});
+                multiply_tile(block, w, a, to, rows, j, (rounding_shape){2, 2, storage, is_usual});
             else if (j % (MOST_VECTORS * LANES) == 0)
-                multiply_tile(block, w, a, to, 1, j, (rounding_shape){1, MOST_VECTORS, storage});
+                multiply_tile(block, w, a, to, 1, j,
+                              (rounding_shape){1, MOST_VECTORS, storage, is_usual});
         }
     }
 }
 
 static void block(const kernel_block *block) {
     const kernel_narrow w = *(const kernel_narrow *)block->b.panels;
+    const bool is_usual = SEGMENT_STEPS(&w) == ROUNDED_STEPS && block->k % ROUNDED_STEPS == 0 &&
+                          w.factor_type == PYSME_F16 && !w.shifts;
     kernel_operand a = block->a;
     for (int64_t item = 0; item < block->batch; item++, a.data += a.batch_stride) {
         if (a.state == OPERAND_TO_PACK) pack_rows(a, &w, block->m, block->k);
         char *c = block->c + item * block->c_batch_stride;
         for (int64_t i = 0; i < block->m; i += BAND_ROWS) {
-            if (w.storage == PYSME_STORE_I4)
-                multiply_band(block, &w, c, i, MIN(i + BAND_ROWS, block->m), PYSME_STORE_I4);
+            const int64_t end = MIN(i + BAND_ROWS, block->m);
+            if (w.storage == PYSME_STORE_I4 && is_usual)
+                multiply_band(block, &w, c, i, end, PYSME_STORE_I4, true);
+            else if (w.storage == PYSME_STORE_I4)
+                multiply_band(block, &w, c, i, end, PYSME_STORE_I4, false);
+            // Without a dot product of bytes, a longer loop has too few registers.
+            else if (is_usual && !HAS_NIBBLE_DOT)
+                multiply_band(block, &w, c, i, end, PYSME_STORE_I8, true);
             else
-                multiply_band(block, &w, c, i, MIN(i + BAND_ROWS, block->m), PYSME_STORE_I8);
+                multiply_band(block, &w, c, i, end, PYSME_STORE_I8, false);
         }
     }
 }

@@ -10,6 +10,14 @@
 // As a float, this plus a small integer is 2^23 plus that integer.
 #define TWO_TO_23_BITS 0x4b000000
 
+// Four vectors are one operand. Made from a scalar, they would be copied anew at each use.
+#define FOUR_WORDS(x) x, x, x, x
+#define VECTOR_OF(x) FOUR_WORDS(x), FOUR_WORDS(x), FOUR_WORDS(x), FOUR_WORDS(x)
+static const word EACH_BYTE[] = {VECTOR_OF(1), VECTOR_OF(1 << 8), VECTOR_OF(1 << 16),
+                                 VECTOR_OF(1 << 24)};
+static const word TWOS_TO_23[] = {VECTOR_OF(TWO_TO_23_BITS), VECTOR_OF(TWO_TO_23_BITS),
+                                  VECTOR_OF(TWO_TO_23_BITS), VECTOR_OF(TWO_TO_23_BITS)};
+
 // Multiplying by one widens. The odd halves, which are zeros, go to the next group of ZA.
 INLINE void widen_floats(const char *from, char *to, int64_t steps, const int storage) STREAMING {
     const int64_t row = NARROW_BYTES(storage, 1);
@@ -28,13 +36,12 @@ INLINE void widen_floats(const char *from, char *to, int64_t steps, const int st
 }
 
 // Four steps, whose codes are the bytes of each word. A dot product picks out one for each step.
-// Group `group` + 2 of ZA holds what is added to the weights.
-INLINE void widen_codes(vector codes, char *to, int group, svfloat32_t shift, svfloat32_t scale)
-    STREAMING {
-    const quad picks = svcreate4(splat(1), splat(1 << 8), splat(1 << 16), splat(1 << 24));
-    write_group(group, four_times(splat(TWO_TO_23_BITS)));
+// Group `group` + 2 of ZA holds what is added to the weights, and the shift is in units of 2^23.
+INLINE void widen_codes(vector codes, char *to, int group, quad picks, quad large,
+                        svfloat32_t shift, svfloat32_t scale) STREAMING {
+    write_group(group, large);
     svdot_za32_vg1x4(group, svreinterpret_u8(picks), svreinterpret_u8(codes));
-    svmla_za32_vg1x4(group, as_floats(four_times(splat(ONE_BITS))), shift);
+    svmla_za32_vg1x4(group, as_floats(large), shift);
     svmla_za32_vg1x4(group + 2, as_floats(read_group(group)), scale);
     store_packed(to, read_group(group + 2));
 }
@@ -44,13 +51,16 @@ INLINE void widen_panel(const kernel_narrow *w, int64_t panel, int64_t depth, ch
     const char *from = w->codes + panel * w->panel_bytes + NARROW_BYTES(storage, w->first_depth);
     if (storage < PYSME_STORE_I8) return widen_floats(from, to, depth, storage);
     const int64_t end = w->first_depth + depth, group_size = w->group_size;
-    const svfloat32_t no_shift = svcvt_f32_x(svptrue_b8(), svdup_s32(-w->code_offset - (1 << 23)));
+    // The last bit of 1 is worth 2^-23.
+    const svfloat32_t no_shift = as_floats(splat(SIGN_BIT | ONE_BITS | w->code_offset));
+    const quad picks = load_packed((const char *)EACH_BYTE),
+               large = load_packed((const char *)TWOS_TO_23);
     int free_group = 0;
     for (int64_t p = w->first_depth, index = p / group_size; p < end; index++) {
         const svfloat32_t scale = load_factors(w, w->scales, panel, index);
         svfloat32_t shift = no_shift, given = no_shift;
         if (w->shifts) given = load_factors(w, w->shifts, panel, index);
-        if (w->shifts && !w->has_offsets) shift = svsub_x(svptrue_b8(), shift, given);
+        if (w->shifts && !w->has_offsets) shift = svmls_x(svptrue_b8(), shift, given, 0x1p-23f);
         for (const int64_t stop = MIN((index + 1) * group_size, end); p < stop; p += 8) {
             if (free_group == 0) svzero_za();
 #pragma unroll
@@ -60,7 +70,7 @@ INLINE void widen_panel(const kernel_narrow *w, int64_t panel, int64_t depth, ch
                 const vector line = load(from + !is_int4 * half * VECTOR_BYTES, svptrue_b8());
                 if (w->has_offsets) write_group(free_group + half + 2, four_times(as_words(given)));
                 widen_codes(is_int4 ? nibbles(line, half) : line, to + half * QUAD_BYTES,
-                            free_group + half, shift, scale);
+                            free_group + half, picks, large, shift, scale);
             }
             free_group = (free_group + 4) % 16;
             from += NARROW_BYTES(storage, 8);

@@ -91,7 +91,7 @@ pub fn blockIsExact(t: Trial) !void {
     block.is_last_use_of_a = t.random.boolean();
     block.region = t.pick(kernel.multiply.Region, &.{ .full, .full, .lower, .upper });
     block.diagonal = t.random.intRangeAtMost(i64, -20, 20);
-    try runAndCheck(t, t.d.block, &block, a, b, c);
+    try runAndCheck(t, t.d.block.?, &block, a, b, c);
 }
 
 fn keepsDotsInOrder(t: Trial, n: i64) bool {

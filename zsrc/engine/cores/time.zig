@@ -81,7 +81,7 @@ pub fn ns(e: *const Engine, s: *const Shape, entry: Entry) f64 {
     // The other entries read each element once, and multiply while they wait for the next.
     const fetched = if (entry == .block) w.m * w.k + w.k * w.n + share * w.m * w.n else w.m * w.n;
     const is_widened = s.b_form.isNarrow() or e.receives(s.b.type) != s.b.type;
-    const widening = if (is_widened) w.k * count(w.n, w.lanes) * 2 * real(tuning.shuffle_slots) else 0;
+    const widening = if (is_widened) w.k / real(w.d.kr) * count(w.n, w.lanes) * 2 * real(tuning.shuffle_slots) else 0;
     return real(s.items()) * ((w.slots(entry) + fetching(w.d, fetched) + widening) * slotNs() + finishing(e, s));
 }
 
