@@ -41,8 +41,28 @@ static uint64_t scrambled(uint64_t page) {
     return page >> 32;
 }
 
-// The set follows from the physical address, and the system gives each page any frame it likes.
+// The pages that have been touched, each with its place in that order.
+enum { MOST_PAGES = 1 << 18 };
+static struct {
+    struct {
+        uint64_t page, number;
+    } slots[MOST_PAGES];
+    uint64_t count;
+} touched;
+
+// The system gives each page any frame it likes. Going by the order in which pages are first
+// touched, and not by their addresses, makes every run alike.
+static uint64_t frame_of(uint64_t page) {
+    uint64_t slot = scrambled(page) % MOST_PAGES;
+    while (touched.slots[slot].number && touched.slots[slot].page != page)
+        slot = (slot + 1) % MOST_PAGES;
+    if (!touched.slots[slot].number)
+        touched.slots[slot].page = page, touched.slots[slot].number = ++touched.count;
+    return scrambled(touched.slots[slot].number);
+}
+
+// The set follows from the physical address.
 static cache_set *set_of_line(cluster *c, uint64_t line) {
     const uint64_t in_a_page = PAGE / LINE;
-    return &c->lines[(scrambled(line / in_a_page) * in_a_page + line % in_a_page) % SETS];
+    return &c->lines[(frame_of(line / in_a_page) * in_a_page + line % in_a_page) % SETS];
 }

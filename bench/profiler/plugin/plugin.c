@@ -218,6 +218,7 @@ static void on_syscall(uint64_t, unsigned cpu, int64_t number, uint64_t marker, 
         ranges[range_count++][1] = end;
     } else if (command == CLEAR_CACHE) {
         memset(clusters, 0, sizeof clusters);
+        memset(&touched, 0, sizeof touched);
     } else if (command == START && first < CLUSTERS) {
         // `first` is the cluster on which the thread is taken to be.
         t->cluster = &clusters[first];

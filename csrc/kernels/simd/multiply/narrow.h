@@ -124,9 +124,12 @@ INLINE vector weights(const narrow_tile *t, const kernel_narrow *w, int v, int64
     const integers codes = byte_of(words, step);
     if (shape.is_plain)
         return multiply_add(t->group->addends[v], CONVERT(codes, vector), t->group->scales[v]);
-    const vector value = multiply_add(
-        t->group->addends[v], CONVERT(codes - w->code_offset, vector) - t->group->zero_points[v],
-        t->group->scales[v]);
+    const vector centred = CONVERT(codes - w->code_offset, vector) - t->group->zero_points[v];
+    vector value = multiply_add(t->group->addends[v], centred, t->group->scales[v]);
+#if !IS_FUSED
+    if (w->has_offsets)
+        value = fused_multiply_add(t->group->addends[v], centred, t->group->scales[v]);
+#endif
     if (SUM_BYTES == 8 || w->value_type == PYSME_F32) return value;
     return w->value_type == PYSME_F16 ? rounded_to(value, PYSME_F16)
                                       : rounded_to(value, PYSME_BF16);
