@@ -37,6 +37,8 @@ pub const slow_unit_speed = 1.0 / 3.0;
 const planning_slots = 3000;
 /// With less time than this many workers' least shares, a core has too few tasks to end together with the units.
 const least_shares_together = 8;
+/// Cores that share a job never end quite together, and each begins with a cold L1.
+const cores_imbalance = 1.15;
 /// Units and cores together claim about this many boxes for each thread.
 const boxes_each = 6;
 
@@ -92,20 +94,38 @@ pub inline fn atSight(e: *const Engine, s: *const Shape) ?*const Engine {
 }
 
 noinline fn byEstimate(worker: Worker, e: *const Engine, s: *Shape, work: Work) Choice {
+    // Other rounding modes would give some zeros different signs.
+    const has_common_sum = e.multiply.is_chain and FloatState.read().roundsToNearest();
+    const has_threads = worker.ceiling() > 1 and !pool.isBusy();
+    const is_ample = has_common_sum and isAmple(s) and s.macs() >= e.traits.unrivalled_macs;
+    if (is_ample) {
+        takeCommonSum(e, s, work);
+        const is_far_ahead = 4 * e.traits.mac_ns * unitWeight() < e.core.traits.mac_ns;
+        if (is_far_ahead and !has_threads and worker.crowd == 1) return .{ .engine = e };
+    }
     var times: Times = .of(e, s, s.order, work);
-    if (times.core < 2 * e.core.traits.worker_ns) return times.fastest(1, 1);
+    if (!is_ample and times.core < 2 * e.core.traits.worker_ns) return times.fastest(1, 1);
     if (s.order != .runs and e.multiply.sum_type.isFloat()) {
-        // Other rounding modes would give some zeros different signs.
-        const has_common_sum = e.multiply.is_chain and FloatState.read().roundsToNearest();
         const common: ?Times = if (has_common_sum) .of(e, s, .runs, work) else null;
         if (keptEngine(&times, common)) |kept| return .{ .engine = kept };
-        // The reproducible sum of complex numbers cannot be transposed later.
-        if (work == .product) _ = usual.arrange(e, s);
-        s.order, times = .{ .runs, common.? };
+        takeCommonSum(e, s, work);
+        times = common.?;
     }
     FloatState.useDefaultNan();
-    const has_threads = worker.ceiling() > 1 and !pool.isBusy();
     return times.fastest(if (has_threads) worker.threadsFor(times.core) else 1, worker.crowd);
+}
+
+fn takeCommonSum(e: *const Engine, s: *Shape, work: Work) void {
+    // The reproducible sum of complex numbers cannot be transposed later.
+    if (work == .product and s.order != .runs) _ = usual.arrange(e, s);
+    s.order = .runs;
+    FloatState.useDefaultNan();
+}
+
+/// Whether it fills whole tiles and is one run, so that neither another entry nor the common sum changes its time.
+fn isAmple(s: *const Shape) bool {
+    const is_one_sum = s.k <= Shape.run_depth and s.mostPieces(.block) == 1;
+    return @min(s.m, s.n, s.k) > Shape.tuning.thin_side and is_one_sum and s.hasNoFactors();
 }
 
 /// Of the three possibilities, the one that loses least where it loses most: on one thread, or on all.
@@ -149,8 +169,9 @@ const Times = struct {
         const unit = if (suits) e.ns(&oriented, entry) else std.math.inf(f64);
         const helper = e.core.ns(&oriented, entry);
         // A core that is far ahead needs no better entry.
-        const own_entry = if (helper > unit / 2) e.core.arrange(&oriented) else entry;
-        const core = if (helper > unit / 2) e.core.ns(&oriented, own_entry) else helper;
+        const may_improve = helper > unit / 2 and !isAmple(s);
+        const own_entry = if (may_improve) e.core.arrange(&oriented) else entry;
+        const core = if (may_improve) e.core.ns(&oriented, own_entry) else helper;
         const parts = @max(oriented.batch, oriented.mostPieces(own_entry));
         const grain = e.core.grain(&oriented, own_entry);
         return .{
@@ -177,7 +198,8 @@ const Times = struct {
     fn onCores(t: *const Times, threads: i64) f64 {
         const most = @min(threads, machine.fastCpus(), t.core_threads);
         const workers = workersFor(t.core, most, t.engine.core.traits.worker_ns);
-        return t.core_planning + t.shared(t.core / real(workers) * t.repacking(workers - 1), workers);
+        const imbalance: f64 = if (workers > 1) cores_imbalance else 1;
+        return t.core_planning + t.shared(imbalance * t.core / real(workers) * t.repacking(workers - 1), workers);
     }
 
     /// The factor by which so many cuts lengthen the work. A thin result or a stack is cut along its length.

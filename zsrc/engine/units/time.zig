@@ -63,8 +63,8 @@ fn ofBlock(e: *const Engine, s: *const Shape) f64 {
     // Columns beyond the last whole tile are packed a vector at a time, and not four.
     const slim = @mod(wide, tiles_across) * real(slimShuffles(e, s) * tuning.unit_shuffle_ps);
     const packing = high * real(packingA(e, s)) + wide * real(packingB(e, s)) + slim;
-    // Beginning an item costs as much as two more fillings of ZA.
-    const fillings = @max(high * wide / tiles_across, 1) + 2;
+    // Beginning a product costs as much as two more fillings of ZA, and going on to a stack's next item as one.
+    const fillings = @max(high * wide / tiles_across, 1) + @as(f64, if (s.isStack()) 1 else 2);
     const moving = fillings * real(tuning.unit_tiles_ps) + real(s.m) * (2 * mosaics + 1) * real(tuning.unit_move_ps);
     return d.steps(s.k) * (tiles * outerPs(d) + packing) + moving;
 }
