@@ -45,11 +45,11 @@ pub fn read(points: *const Points, range: Range, to: Matrix, spare: usize) void 
     staging.copy(e, count, width, from, to);
 }
 
-/// Asks for the beginning of a point, which will be read soon.
+/// Asks for the first 4 KB of a point, which will be read soon.
 pub fn prefetch(points: *const Points, index: i64) void {
     const row = points.rows(.{ .start = index, .end = index + 1 }) orelse return;
     const line = 64;
-    for (0..@intCast(@min(@divCeil(points.width * row.type.bytes(), line), 16))) |i| {
+    for (0..@intCast(@min(@divCeil(points.width * row.type.bytes(), line), 64))) |i| {
         @prefetch(@as(*allowzero const u8, @ptrFromInt(row.data + i * line)), .{});
     }
 }

@@ -9,14 +9,20 @@ const Search = @import("Search.zig");
 const Matrix = matrix.Matrix;
 const Range = matrix.Range;
 
+/// As many as the kernel measures at once.
+pub const most_picked = 32;
+/// So many fill the vectors of a transposing copy, and still fit in L1.
+const few = 8;
+
 search: *const Search,
 /// The present block of queries, one in each row, and the room for it.
 queries: Matrix,
 query_room: Matrix,
 /// The present points, one in each row. It is column-major, so that a vector holds several.
 points: Matrix,
-/// For `lanes` points that are picked from anywhere.
+/// The same for up to `most_picked` points from anywhere, in less memory, and a few of those on their way there.
 picked: Matrix,
+few_picked: Matrix,
 spare: usize,
 lengths: []f64,
 
@@ -28,7 +34,8 @@ pub fn make(arena: *Arena, search: *const Search, queries: i64, points: i64) Rul
         .queries = undefined,
         .query_room = arena.byRows(.f64, queries, width),
         .points = arena.byColumns(.f64, room, width),
-        .picked = arena.byRows(.f64, @min(points, lanes), width),
+        .picked = arena.byColumns(.f64, lanes, width),
+        .few_picked = arena.byRows(.f64, few, width),
         .spare = arena.bytes(search.points.spareBytes(@max(queries, points))),
         .lengths = arena.array(f64, room),
     };
@@ -48,28 +55,37 @@ pub fn takePoints(ruler: *const Ruler, range: Range) void {
     ruler.search.points.read(range, ruler.points, ruler.spare);
 }
 
-/// Takes the points that up to `lanes` candidates name.
-pub fn pickPoints(ruler: *const Ruler, candidates: anytype) void {
-    const all = &ruler.search.points;
-    for (candidates) |candidate| all.prefetch(candidate.index);
-    for (candidates, 0..) |candidate, place| {
-        const one: Range = .{ .start = candidate.index, .end = candidate.index + 1 };
-        all.read(one, ruler.picked.at(@intCast(place), 0), ruler.spare);
+/// From one of the present queries to the points that up to `most_picked` candidates name.
+pub fn measurePicked(ruler: *const Ruler, query: i64, candidates: anytype, to: Matrix) void {
+    const all, const count: i64 = .{ &ruler.search.points, @intCast(candidates.len) };
+    for (candidates[0..@min(few, candidates.len)]) |candidate| all.prefetch(candidate.index);
+    var left: Range = .{ .end = count };
+    while (left.take(few)) |some| {
+        for (@intCast(some.start)..@intCast(some.end), 0..) |i, place| {
+            if (i + few < candidates.len) all.prefetch(candidates[i + few].index);
+            const one: Range = .{ .start = candidates[i].index, .end = candidates[i].index + 1 };
+            all.read(one, ruler.few_picked.at(@intCast(place), 0), ruler.spare);
+        }
+        staging.copy(table.coreFor(.f64), some.len(), all.width, ruler.few_picked, ruler.picked.at(some.start, 0));
     }
-    staging.copy(table.coreFor(.f64), @intCast(candidates.len), all.width, ruler.picked, ruler.points);
+    ruler.measureTo(ruler.picked, .{ .start = query, .end = query + 1 }, count, to);
 }
 
 /// From some of the present queries to the first `count` points, into contiguous rows.
 pub fn measure(ruler: *const Ruler, queries: Range, count: i64, to: Matrix) void {
+    ruler.measureTo(ruler.points, queries, count, to);
+}
+
+fn measureTo(ruler: *const Ruler, points: Matrix, queries: Range, count: i64, to: Matrix) void {
     table.coreFor(.f64).search.measure.?(&.{
         .m = queries.len(),
         .n = count,
         .k = ruler.search.points.width,
         .a = ruler.queries.at(queries.start, 0).data,
-        .b = ruler.points.data,
+        .b = points.data,
         .to = to.data,
         .a_stride = ruler.queries.row_stride,
-        .b_stride = ruler.points.column_stride,
+        .b_stride = points.column_stride,
         .to_stride = to.row_stride,
         .lengths = ruler.lengths.ptr,
         .metric = ruler.search.metric,

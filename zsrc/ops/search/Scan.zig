@@ -1,7 +1,6 @@
 //! One thread's search of some points, for a block of queries.
 const Scan = @This();
 const std = @import("std");
-const lanes = @import("../../contract/search.zig").lanes;
 const matrix = @import("../../matrix.zig");
 const Shortlists = @import("../../product/Shortlists.zig");
 const Worker = @import("../../runtime/Worker.zig");
@@ -137,11 +136,10 @@ fn wasScreened(scan: *const Scan, query: i64) bool {
 fn measureList(scan: *Scan, worker: Worker, query: i64, found: Best) Error!void {
     const list, const best = .{ &scan.lists()[@intCast(query)], found.row(query, scan.sizes.k) };
     var left: Range = .{ .end = @intCast(list.count) };
-    while (left.take(@min(lanes, scan.sizes.points))) |some| {
+    while (left.take(@min(Ruler.most_picked, scan.sizes.points))) |some| {
         const candidates = list.candidates[@intCast(some.start)..@intCast(some.end)];
-        try worker.pollBefore(scan.ruler.search.measuringNs(1, lanes));
-        scan.ruler.pickPoints(candidates);
-        scan.ruler.measure(.{ .start = query, .end = query + 1 }, some.len(), scan.distances);
+        try worker.pollBefore(scan.ruler.search.measuringNs(1, Ruler.most_picked));
+        scan.ruler.measurePicked(query, candidates, scan.distances);
         for (try scan.measured(0, some.len()), candidates) |distance, candidate| best.offer(distance, candidate.index);
     }
     list.count = 0;
