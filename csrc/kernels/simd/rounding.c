@@ -5,6 +5,8 @@
 // Whole sums and float sums both want registers, so a tile is two vectors wide.
 #define MOST_ROWS (TILE_ROWS * TILE_VECTORS >= 24 ? 6 : 4)
 #define MOST_VECTORS 4
+// One row reads two panels at a time at most, since memory serves more streams worse.
+#define LONE_ROW_VECTORS MIN(MOST_VECTORS, 2 * NARROW_LANES / LANES)
 // So many rows of A stay in the cache while the weights pass.
 #define BAND_ROWS 48
 
@@ -249,9 +251,9 @@ INLINE void multiply_band(const kernel_block *block, const kernel_narrow *w, cha
                 multiply_tile(block, w, a, to, rows, j, (rounding_shape){4, 2, storage, is_usual});
             else if (rows == 2)
                 multiply_tile(block, w, a, to, rows, j, (rounding_shape){2, 2, storage, is_usual});
-            else if (j % (MOST_VECTORS * LANES) == 0)
+            else if (j % (LONE_ROW_VECTORS * LANES) == 0)
                 multiply_tile(block, w, a, to, 1, j,
-                              (rounding_shape){1, MOST_VECTORS, storage, is_usual});
+                              (rounding_shape){1, LONE_ROW_VECTORS, storage, is_usual});
         }
     }
 }
