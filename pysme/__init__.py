@@ -1,4 +1,4 @@
-"""Dense matrix multiplication and BLAS level 3 for NumPy, on SME2, NEON, AVX-512 and AVX2.
+"""Dense linear algebra for NumPy, on SME2, NEON, AVX-512 and AVX2.
 
 >>> import numpy as np, pysme
 >>> pysme.matmul(np.ones((2, 3)), np.ones((3, 2)), threads=10)

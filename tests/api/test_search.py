@@ -235,6 +235,7 @@ def test_ctrl_c(call):
         from pysme import cdist, nearest
         x = np.broadcast_to(np.float32(np.arange(64)), (10**11, 64))
         y = np.broadcast_to(np.arange(3000.0), (20_000, 3000))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             {call}

@@ -46,9 +46,7 @@ pub fn claim(pile: *Pile, who: Claimant) ?Box {
     const least_by_time = real(Schedule.tuning.least_task_ns) / pile.space.ns;
     const least = pile.whole_area * @max(least_by_time, real(Schedule.tuning.last_task_percent) / 100);
     const wanted = who.share * @max(left * real(who.round_percent) / 100, least);
-    // One that may refuse may also be far slower than its share says.
-    const most = who.share * left / 2;
-    if (who.may_refuse and wanted > most) return null;
+    if (who.may_refuse and wanted > who.share * left) return null;
 
     const index = pile.closestTo(wanted);
     while (pile.areas[index] > leeway * wanted and pile.count < pile.boxes.len) {
@@ -57,7 +55,7 @@ pub fn claim(pile: *Pile, who: Claimant) ?Box {
         // Nobody waits for a box that is somewhat too large, unless it would outlast all the rest.
         if (!pile.cut(index, share, if (pile.areas[index] > who.share * left) urgent else 1)) break;
     }
-    if (who.may_refuse and pile.areas[index] > most) return null;
+    if (who.may_refuse and pile.areas[index] > who.share * left) return null;
     const box = pile.boxes[index];
     pile.count -= 1;
     pile.boxes[index], pile.areas[index] = .{ pile.boxes[pile.count], pile.areas[pile.count] };
