@@ -306,7 +306,7 @@ def spectra(profiler: Profiler) -> Rows:
 def search(profiler: Profiler) -> Rows:
     """Ten neighbours in 128 columns, beside the bare product: counted, and then modelled."""
     yield ["routine", "overhead", "core instructions a pair", "GFLOPS", "on the unit"]
-    m, n, _ = shape = (1000, 50_000, 128)
+    m, n, _ = shape = (512, 25_000, 128)
     for routine in ("matmul", "nearest"):
         found = profiler.profile(Run("pysme", "float32", shape, transposed="b", routine=routine))
         counts = f"{found.overhead:.3f}", f"{found.totals['core instructions'] / (m * n):.2f}"

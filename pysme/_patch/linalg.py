@@ -14,7 +14,7 @@ from pysme._arrays import converted
 from pysme._loops import type_code
 from pysme._machine import get_reproducible
 from pysme._patch.doors import Attempt, left_alone, replacing, tallied
-from pysme.linalg._spectra import find_eigenvalues, find_singular_values, spoil
+from pysme.linalg._spectra import find_eigenvalues, find_singular_values, refused_by_svd, spoil
 from pysme.linalg._system import AS_SET, Array
 
 #: With fewer elements, NumPy is done before pysme's Python is.
@@ -44,7 +44,7 @@ def _decompose(
     if failed is not None:
         spoil(results, a, None if function == "svd" else flag)
     # LAPACK's SVD gives NaNs for an infinity, or else never ends.
-    is_sure = failed is None or (function == "svd" and not np.isnan(a).any())
+    is_sure = failed is None or (function == "svd" and not refused_by_svd(a).any())
     return tuple(results) if has_vectors else results[0], is_sure
 
 

@@ -152,6 +152,12 @@ def _by_eigenvalues(a: Array, has_vectors: bool, how: Settings) -> list[Array]:
     return [np.where(signed[..., None, :] < 0, -right, right), abs(signed), right.mT.conj()]
 
 
+def refused_by_svd(a: Array) -> Array:
+    """The elements for which NumPy's raises. Before 2.6, an infinity gave NaNs or never ended."""
+    refuses_infinity = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+    return np.asarray(~np.isfinite(a) if refuses_infinity else np.isnan(a))
+
+
 def factors(
     given: Array, is_full: bool, has_vectors: bool, is_hermitian: bool, how: Settings
 ) -> list[Array]:
@@ -162,9 +168,10 @@ def factors(
     ready = _in_own_precision(given)
     results, failed = find_singular_values(ready, is_full, has_vectors, how)
     if failed is not None:
-        if (has_nan := np.isnan(ready).any((-2, -1))).any():
-            where = place(int(has_nan.argmax()), ready.shape[:-2])
-            raise LinAlgError(f"SVD did not converge: the matrix{where} holds NaN")
+        if (is_refused := refused_by_svd(ready).any((-2, -1))).any():
+            where = place(int(is_refused.argmax()), ready.shape[:-2])
+            what = "NaN" if np.isnan(ready[is_refused][0]).any() else "an infinity"
+            raise LinAlgError(f"SVD did not converge: the matrix{where} holds {what}")
         spoil(results, ready)
     return _rounded(results, given)
 

@@ -195,10 +195,11 @@ def test_what_is_not_finite_gets_numpys_outcome(backend, rng, dtype, order, bad)
     a = normal(rng, (21, order, order), dtype)
     clean, others = a.copy(), np.arange(21) != 17
     a[17, -1, 0] = bad
-    is_nan, has_iterations = bool(np.isnan(bad)), order > 2
+    is_refused = np.isnan(bad) or np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+    has_iterations = order > 2
     for find, raises in [
-        (linalg.svd, is_nan),
-        (lambda x: [linalg.svdvals(x)], is_nan),
+        (linalg.svd, is_refused),
+        (lambda x: [linalg.svdvals(x)], is_refused),
         (linalg.eigh, has_iterations and order <= 25),
         (lambda x: [linalg.eigvalsh(x)], has_iterations),
     ]:

@@ -191,7 +191,7 @@ def test_cblas_is_decoded_rightly(cblas, rng, letter, order, names):
             values[name] = np.array(x, dtype).ctypes if is_complex else real(x.real)
         routine = cblas(letter + names.split()[-is_complex], real)
         found = routine(*(values[x] if x in values else int(x) for x in CBLAS_CALLS[names].split()))
-        return np.append([*arrays.values()], found if "dot" in names and not is_complex else 0)
+        return np.append([*arrays.values()], [found if "dot" in names and not is_complex else 0])
 
     expected, found = results(), []
     with configured(PYSME_REPRODUCIBLE="1"), pysme.patch_numpy():

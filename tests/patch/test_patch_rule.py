@@ -174,6 +174,8 @@ def test_reproducible_values_never_come_from_the_original():
             for dtype, flaw in [("d", "none"), ("F", "none"), ("d", "nan"), ("d", "zero")]:
                 case = differential.Case(expression, dtype, flaw, 67, "default", 1)
                 arrays = differential.outcome(case, differential.operands(case)).arrays or []
+                # For an unchecked NaN, SciPy 1.18 itself returns memory that nothing has written.
+                arrays *= not (expression.startswith("sl.lstsq") and flaw == "nan")
                 data = b"".join(np.nan_to_num(x).tobytes() for x in arrays)
                 print(expression, dtype, flaw, hashlib.sha256(data).hexdigest(), file=sys.stderr)
     """

@@ -92,5 +92,8 @@ def test_an_infinity_does_not_reach_the_svd_that_would_never_end():
         a = np.random.default_rng(0).random((40, 40))
         a[-1, 0] = np.inf
         with pysme.patch_numpy():
-            assert all(np.isnan(x).all() for x in np.linalg.svd(a))
+            try:
+                assert all(np.isnan(x).all() for x in np.linalg.svd(a))
+            except np.linalg.LinAlgError:
+                assert np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
     """)
