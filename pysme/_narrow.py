@@ -17,8 +17,6 @@ Activations: TypeAlias = Literal["int8"] | type[np.int8] | np.dtype[np.int8]
 #: Signed codes lie from minus this to one less than it.
 _HALVES = {"int8": 128, "int4": 8}
 _INT4_GROUP_SIZE = 32
-#: The rounding kernel takes no larger scale, zero point or offset.
-_MOST_ROUNDING_FACTOR = 2.0**50
 _TOO_LARGE_TO_ROUND = (
     "a scale, zero point or offset is over 2^50, and so too large for activations="
 )
@@ -153,11 +151,13 @@ def _from_codes(
         None if (x := getattr(options, name)) is None else _factors(name, x, shape, sums)
         for name in ("scales", "offsets" if has_offsets else "zero_points")
     )
-    sizes = [0 if x is None else float(np.abs(x).max(initial=0)) for x in (scales, shifts)]
-    if rounds_x and max(sizes) > _MOST_ROUNDING_FACTOR:
-        raise ValueError(_TOO_LARGE_TO_ROUND)
     codes, numbers = _codes(w, storage, has_offsets), _numbers(storage, dtype)
-    panels = _core.Panels(codes, *numbers, group, scales, shifts, has_offsets, rounds_x)
+    try:
+        panels = _core.Panels(codes, *numbers, group, scales, shifts, has_offsets, rounds_x)
+    except ValueError:
+        # The library's other reasons have been ruled out above.
+        raise ValueError(_TOO_LARGE_TO_ROUND) from None
+    sizes = [0 if x is None else float(np.abs(x).max(initial=0)) for x in (scales, shifts)]
     _check_values(panels, w.shape, dtype, *sizes)
     return panels
 

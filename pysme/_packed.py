@@ -1,6 +1,5 @@
 """Weight matrices that are packed once and multiplied many times."""
 
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, SupportsIndex, final
 
@@ -10,8 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from pysme import _core, _loops, _narrow, _stored
 from pysme._arrays import Prepacked, as_array, as_weights, converted, from_list
 from pysme._matmul import matmul
-
-_first_use = threading.Lock()
 
 
 def _plain(given: object, matrix: NDArray[Any], dtype: DTypeLike | None) -> NDArray[Any]:
@@ -27,13 +24,15 @@ def _plain(given: object, matrix: NDArray[Any], dtype: DTypeLike | None) -> NDAr
 class PackedMatrix(Prepacked):
     """An immutable matrix in a kernel's own layout. Make one with ``pack``."""
 
-    __slots__ = ("_activations", "_group_size", "_storage", "_unpacked")
+    __slots__ = ("_activations", "_first", "_group_size", "_storage", "_unpacked")
     __module__ = "pysme"
     _storage: str | None
     _group_size: int | None
     _activations: str | None
     #: The values of a plain matrix from a file, which is packed on its first use.
     _unpacked: NDArray[Any] | None
+    #: Threads that pack those at once all take the first result. A lock could outlive a fork.
+    _first: dict[str, _core.Panels]
 
     def __init__(
         self,
@@ -85,14 +84,9 @@ class PackedMatrix(Prepacked):
             """Only a slot that is still empty comes here."""
             if name != "_panels" or self._unpacked is None:
                 raise AttributeError(f"'PackedMatrix' object has no attribute {name!r}")
-            panels = _core.Panels(self._unpacked, self._allows_f16_sums)
-            # Another thread may be multiplying by the first that was made.
-            with _first_use:
-                try:
-                    return object.__getattribute__(self, name)
-                except AttributeError:
-                    object.__setattr__(self, name, panels)
-                    return panels
+            made = _core.Panels(self._unpacked, self._allows_f16_sums)
+            object.__setattr__(self, name, self._first.setdefault(name, made))
+            return self._first[name]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -195,7 +189,7 @@ def of_layout(layout: dict[str, Any], data: NDArray[Any], copies: bool) -> Packe
 def packed_on_first_use(values: NDArray[Any], f16_sums: bool) -> PackedMatrix:
     if values.ndim != 2 or (f16_sums and values.dtype != np.float16):
         raise ValueError("this PackedMatrix is damaged: it is not the matrix that it should be")
-    state = {"unpacked": _plain(values, values, None), "allows_f16_sums": f16_sums}
+    state = {"unpacked": _plain(values, values, None), "allows_f16_sums": f16_sums, "first": {}}
     return object.__new__(PackedMatrix)._hold(values.shape, values.dtype, **state)
 
 

@@ -143,9 +143,9 @@ def follow_the_host(home: int, step: Any, job: int, *demand: int) -> None:
     tell_plugin(STOP)
     answer({"job": demand})
     while turn := json.loads(input()):
-        task, worker, unit, cluster = turn
+        task, worker, place, cluster = turn
         tell_plugin(START, cluster)
-        goes_on = step(job, task, worker, unit)
+        goes_on = step(job, task, worker, place)
         tell_plugin(STOP)
         answer(goes_on)
     tell_plugin(START, home)

@@ -18,7 +18,7 @@ SHARING_NS = 1000
 SPIN_NS, WAKING_NS = 60_000, 20_000
 
 #: As pysme_private.h numbers them.
-NO_UNIT, SLOW_UNIT, FAST_UNIT = range(3)
+CORE, SLOW_UNIT, FAST_UNIT, EFFICIENCY_CORE = range(4)
 
 
 class Cost(NamedTuple):
@@ -32,7 +32,7 @@ class Cost(NamedTuple):
 class Turn(NamedTuple):
     task: int
     worker: int
-    unit: int
+    place: int
     cluster: int
 
 
@@ -82,8 +82,10 @@ class Timeline:
                 continue
             is_free = not any(x.has_seat and x.cluster == done.cluster for x in running.values())
             has_seat = offers_units and task > 0 and is_free
-            kind = FAST_UNIT if self._levels[done.cluster].unit_speed == 1 else SLOW_UNIT
-            cost, goes_on = run(Turn(task, worker, kind if has_seat else NO_UNIT, done.cluster))
+            level = self._levels[done.cluster]
+            unit = FAST_UNIT if level.unit_speed == 1 else SLOW_UNIT
+            core = EFFICIENCY_CORE if level.name == "Efficiency" else CORE
+            cost, goes_on = run(Turn(task, worker, unit if has_seat else core, done.cluster))
             running[worker] = _Running(
                 done.cluster, self._on(done.cluster, cost), task, has_seat, goes_on
             )

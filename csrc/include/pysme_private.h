@@ -236,8 +236,9 @@ bool _pysme_is_finite(const pysme_matrix *, int64_t columns);
 // many refusals of the last call's were left.
 int64_t _pysme_ration_memory(int64_t grants, int64_t refusals);
 // For the profiler: a function that runs each shared job in place of the threads, or null. It calls
-// `step` for one task after another. A unit is 0 for none, 1 for a slow one and 2 for a fast one.
-typedef bool (*_pysme_step)(void *job, size_t task, size_t worker, uint8_t unit);
+// `step` for one task after another. A place is 0 for a core, 1 for a slow unit, 2 for a fast one
+// and 3 for an efficiency core.
+typedef bool (*_pysme_step)(void *job, size_t task, size_t worker, uint8_t place);
 void _pysme_stand_in_for_threads(void (*)(_pysme_step step, void *job, size_t workers, size_t tasks,
                                           bool offers_units));
 // The machine and the choices made for it, as JSON. Returns the length, or 0 if it does not fit.

@@ -152,3 +152,11 @@ def test_bad_input_gets_a_clear_error(options, error, message):
         pysme.pack(
             np.full((64, 3), 1e30, "f"), **{"storage": "int4", "activations": "int8", **options}
         )
+
+
+@pytest.mark.parametrize("factor", ["scales", "zero_points", "offsets"])
+def test_given_factors_may_not_be_huge(factor):
+    options = {"storage": "int8", "activations": "int8", "scales": 1.0}
+    pysme.pack(np.ones((64, 19), "b"), **options | {factor: 2.0**50})
+    with pytest.raises(ValueError, match="too large for activations="):
+        pysme.pack(np.ones((64, 19), "b"), **options | {factor: np.arange(19) * -(2.0**46)})

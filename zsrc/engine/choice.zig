@@ -30,8 +30,8 @@ pub const Tuning = struct {
 };
 pub var tuning: Tuning = .{};
 
-/// A unit outside the fastest clusters, as on an M5 Max, beside one inside them.
-pub const slow_unit_speed = 1.0 / 3.0;
+/// An efficiency core, or a unit outside the fastest clusters as on an M5 Max, beside a fast one.
+pub const slow_speed = 1.0 / 3.0;
 
 /// The time of making a plan and entering its loops, in those of a core's multiply-adds.
 const planning_slots = 3000;
@@ -246,7 +246,7 @@ fn workersFor(ns: f64, threads: i64, worker_ns: f64) i64 {
 
 /// Of so many units together, over that of a fast one.
 fn unitsSpeed(count: i64) f64 {
-    return real(@min(count, machine.fast_units)) + real(@max(count - machine.fast_units, 0)) * slow_unit_speed;
+    return real(@min(count, machine.fast_units)) + real(@max(count - machine.fast_units, 0)) * slow_speed;
 }
 
 fn memoryNs(s: *const Shape) f64 {

@@ -77,11 +77,11 @@ pub const Turn = struct {
     task: ?usize,
     /// The caller is worker 0. No two workers that run at once have the same number.
     worker: usize = 0,
-    unit: Seats.Unit = .none,
+    place: Seats.Place = .core,
 };
 
 /// Returns whether the worker should go on.
-const Step = *const fn (context: *anyopaque, task: usize, worker: usize, unit: Seats.Unit) callconv(.c) bool;
+const Step = *const fn (context: *anyopaque, task: usize, worker: usize, place: Seats.Place) callconv(.c) bool;
 
 /// If set, it runs every job in place of the threads. The profiler thus follows the schedule of another machine.
 pub var stand_in: ?*const fn (Step, *anyopaque, workers: usize, tasks: usize, units: bool) callconv(.c) void = null;
@@ -116,8 +116,10 @@ const Job = struct {
             if (task > 0 and if (is_shielded) job.caller.cancelled.load(.monotonic) else job.caller.poll(worker)) {
                 return;
             }
-            const seat = if (job.offers_units and task > 0) job.units.take(&topology, cpu.currentCpu()) else null;
-            const goes_on = job.step(job.context, task, worker, Seats.unitAt(&topology, seat));
+            const seeks_unit = job.offers_units and task > 0;
+            const cluster = if (seeks_unit) topology.clusterOf(cpu.currentCpu()) else null;
+            const seat = if (seeks_unit) job.units.take(&topology, cluster) else null;
+            const goes_on = job.step(job.context, task, worker, Seats.placeOf(&topology, cluster, seat));
             job.units.leave(seat);
             if (!goes_on) return;
             if (worker != 0 and wouldHoldUpTheEnd(task, job.next.load(.monotonic), job.tasks, job.workers)) return;
@@ -180,9 +182,9 @@ pub fn isBusy() bool {
 /// alone, as when it finds the pool busy, makes one call for them all. A worker leaves if the function returns false.
 pub fn run(demand: Demand, caller: *Caller, context: anytype, comptime function: anytype) void {
     const erased = struct {
-        fn step(pointer: *anyopaque, task: usize, worker: usize, unit: Seats.Unit) callconv(.c) bool {
+        fn step(pointer: *anyopaque, task: usize, worker: usize, place: Seats.Place) callconv(.c) bool {
             const own: @TypeOf(context) = @ptrCast(@alignCast(pointer));
-            const goes_on = function(own, Turn{ .task = task, .worker = worker, .unit = unit });
+            const goes_on = function(own, Turn{ .task = task, .worker = worker, .place = place });
             return @TypeOf(goes_on) == void or goes_on;
         }
     };

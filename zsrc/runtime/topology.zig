@@ -53,7 +53,8 @@ pub const Topology = struct {
     }
 
     /// Clusters are numbered from the fastest, and macOS numbers its CPUs from the slowest. Null if it is not known.
-    pub fn clusterOf(t: *const Topology, cpu: i64) ?i64 {
+    pub fn clusterOf(t: *const Topology, current_cpu: ?i64) ?i64 {
+        const cpu = current_cpu orelse return null;
         var first_cpu: i64 = 0;
         for (t.levels) |level| first_cpu += level.cores;
         if (cpu >= first_cpu) return null;

@@ -155,8 +155,8 @@ const Tasks = struct {
             if (turn.task == null) tasks.runBox(&job.plan, worker, job.wholeBox(tasks.shape)) catch {};
             return true;
         }
-        const box = tasks.pile.claim(uneven.claimant(&job.plan, turn.unit)) orelse return false;
-        tasks.runBox(uneven.planFor(&job.plan, turn.unit), worker, boxOf(box)) catch return false;
+        const box = tasks.pile.claim(uneven.claimant(&job.plan, turn.place)) orelse return false;
+        tasks.runBox(uneven.planFor(&job.plan, turn.place), worker, boxOf(box)) catch return false;
         return true;
     }
 

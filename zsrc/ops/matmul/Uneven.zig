@@ -4,7 +4,7 @@ const Uneven = @This();
 const choice = @import("../../engine/choice.zig");
 const real = @import("../../matrix.zig").real;
 const Plan = @import("../../product/Plan.zig");
-const Unit = @import("../../runtime/Seats.zig").Unit;
+const Place = @import("../../runtime/Seats.zig").Place;
 const Worker = @import("../../runtime/Worker.zig");
 const pool = @import("../../runtime/pool.zig");
 const Pile = @import("../sharing/Pile.zig");
@@ -23,7 +23,7 @@ on_cores: Plan = undefined,
 pub fn make(uneven: *Uneven, plan: *const Plan, space: Space, workers: usize, together: ?choice.Together) void {
     uneven.space, uneven.workers, uneven.together = .{ space, workers, together };
     uneven.is_brief = Worker.findsBrief(space.ns);
-    uneven.space.ns *= uneven.claimant(plan, .fast).share;
+    uneven.space.ns *= uneven.claimant(plan, .fast_unit).share;
     if (together == null) return;
     var p = plan.problem;
     p.engine = p.engine.core;
@@ -39,22 +39,25 @@ pub fn demand(uneven: *const Uneven) pool.Demand {
     };
 }
 
-pub fn planFor(uneven: *const Uneven, usual: *const Plan, unit: Unit) *const Plan {
-    return if (uneven.together != null and unit == .none) &uneven.on_cores else usual;
+pub fn planFor(uneven: *const Uneven, usual: *const Plan, place: Place) *const Plan {
+    return if (uneven.together != null and place.isCore()) &uneven.on_cores else usual;
 }
 
-pub fn claimant(uneven: *const Uneven, plan: *const Plan, unit: Unit) Pile.Claimant {
+pub fn claimant(uneven: *const Uneven, plan: *const Plan, place: Place) Pile.Claimant {
     const e = plan.problem.engine;
     const careful = e.traits.round_percent;
     const together = uneven.together orelse return .{
         .share = 1 / real(@min(@as(i64, @intCast(uneven.workers)), e.traits.count)),
         .round_percent = careful,
     };
-    return switch (unit) {
+    return switch (place) {
         // Its speed is known, and small boxes cost it the most.
-        .fast => .{ .share = together.unit_share, .round_percent = 2 * careful },
-        .slow => .{ .share = together.unit_share * choice.slow_unit_speed, .round_percent = careful },
-        // It may be an efficiency core.
-        .none => .{ .share = together.core_share, .round_percent = careful, .may_refuse = true },
+        .fast_unit => .{ .share = together.unit_share, .round_percent = 2 * careful },
+        .slow_unit => .{ .share = together.unit_share * choice.slow_speed, .round_percent = careful },
+        .core, .efficiency_core => .{
+            .share = together.core_share * if (place == .core) 1 else @as(f64, choice.slow_speed),
+            .round_percent = careful,
+            .may_refuse = true,
+        },
     };
 }
