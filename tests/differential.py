@@ -1,5 +1,6 @@
 """Seeded calls of NumPy and SciPy, at sizes that the patch takes, and what comes of each."""
 
+import ctypes
 import warnings
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from support import normal
 
 import pysme
 
+#: MKL's ?syevr may never end for a NaN, with or without the patch.
+IS_ON_MKL = hasattr(ctypes.CDLL(scipy.linalg._flapack.__file__), "MKL_Get_Version")
 #: a, p, u and s are well conditioned until they are spoiled: general, definite, upper, and a stack.
 NUMPY_PRODUCTS = [
     *(
@@ -45,7 +48,7 @@ NUMPY_LINALG = [
         "la.cholesky(p)",
         "la.cholesky(p, upper=True)",
     ),
-    *("la.cholesky(s @ s.mT.conj())", "la.qr(tall)", "la.qr(a, 'complete')"),
+    *("la.cholesky(gram)", "la.qr(tall)", "la.qr(a, 'complete')"),
     # Unlike LAPACK, MKL may leave the last row of a wide complex R with any phase.
     "la.qr(tall.T, 'r')[:-1]",
     "la.lstsq(tall, tall[::-1, 1] / 2)[::2]",
@@ -75,7 +78,10 @@ SCIPY = [
         "own('gemm')(1, a, p, 0.5, c, overwrite_c=1)",
     ),
     *("own('symm')(1, p, b)", "own('syrk')(1, b, 1, c)", "own('syr2k')(1, a, p)"),
-    *("sl.eigh(a, **un)[0]", "sl.eigvalsh(a, subset_by_index=[5, 60], driver='evx', **un)"),
+    *(
+        "sl.eigh(for_evr(a), **un)[0]",
+        "sl.eigvalsh(a, subset_by_index=[5, 60], driver='evx', **un)",
+    ),
     *("sl.svdvals(b, **un)", "sl.pinv(finite(a), rtol=1e-2, **un)"),
     "sl.lstsq(tall, tall[::-1, 1] / 2, **un)[::2]",
     *("own('trmm')(1, u, b)", "own('trsm')(2, u, c, side=1, overwrite_b=1)"),
@@ -150,6 +156,8 @@ def operands(case):
         if rng.random() < 0.7:
             spoil(rng, x, case.flaw, name == "p")
     found = {name: laid_out(rng, x) for name, x in found.items()}
+    # A singular one is definite or not by its last bits, so both sides must get the same.
+    found["gram"] = np.einsum("xik,xjk->xij", found["s"], found["s"].conj())
     return found | {"c": found["a"].copy("F" if case.expression in SCIPY else "C")}
 
 
@@ -175,6 +183,7 @@ def outcome(case, arrays):
         "sl": scipy.linalg,
         "own": own,
         "finite": lambda x: np.where(np.isinf(x), 1, x),
+        "for_evr": np.nan_to_num if IS_ON_MKL else np.asarray,
         "un": {"check_finite": False},
     }
     errors = {} if case.errors == "default" else {"all": case.errors}

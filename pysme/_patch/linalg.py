@@ -43,7 +43,7 @@ def _decompose(
     results, failed = tallied(f"linalg.{function}", dtype, (*sizes, 0), work)
     if failed is not None:
         spoil(results, a, None if function == "svd" else flag)
-    # Before NumPy 2.6, the SVD of an infinity gives NaNs or never ends.
+    # Before NumPy 2.5.4, the SVD of an infinity gives NaNs or never ends.
     is_sure = failed is None or (function == "svd" and not refused_by_svd(a).any())
     return tuple(results) if has_vectors else results[0], is_sure
 

@@ -20,10 +20,23 @@ TORCH_THREADS = "_ZN2at15get_num_threadsEv"
 
 
 def find(path: bytes, name: str) -> int:
-    """The address to which a library's use of a name leads, or 0."""
+    """The address to which a library's use of a name would lead if it were loaded now, or 0."""
     # On macOS each use names its library. Elsewhere the loader prefers what the process offers.
     paths = (path, b"") if sys.platform == "darwin" else (b"", path)
     return _core.find_symbol(paths[0], name) or _core.find_symbol(paths[1], name)
+
+
+def find_import(start: int, path: bytes, name: str) -> int:
+    """The address to which it does lead.
+
+    On its first call MKL offers its names, and those of its OpenMP, to the whole process. A library
+    that was loaded before that goes on using what it found among its own dependencies.
+    """
+    offered, own = find(path, name), _core.find_symbol(path, name)
+    # Swapping a pointer for itself tells whether the library holds it.
+    return (
+        own if own not in (0, offered) and _core.swap_pointers(start, {own: own}, []) else offered
+    )
 
 
 def pretended_blas() -> str | None:

@@ -44,20 +44,27 @@ def parse(symbol: str) -> re.Match[str] | None:
 
 @functools.cache
 def host_of(start: int, path: bytes) -> Host:
-    if not any(x.startswith(("GOMP_", "__kmpc_")) for x in _core.imports(start)):
+    forks = [x for x in _core.imports(start) if x.startswith(("GOMP_", "__kmpc_"))]
+    if not forks:
         return 0, 0, 0
-    limit = originals.TORCH_THREADS if b"libtorch_cpu" in path else "omp_get_max_threads"
-    first, second, third = (
-        originals.find(path, x) for x in ("omp_in_parallel", limit, "GOMP_parallel")
+    # A process may hold several OpenMPs.
+    runtime = _core.library_around(originals.find_import(start, path, forks[0]))
+    is_inside, limit, fork = (
+        _core.find_symbol(runtime, x)
+        for x in ("omp_in_parallel", "omp_get_max_threads", "GOMP_parallel")
     )
-    return first, second, third
+    if b"libtorch_cpu" in path:
+        limit = originals.find(path, originals.TORCH_THREADS)
+    return is_inside, limit, fork
 
 
 _stand_in = functools.cache(_core.routine_stand_in)
 
 
-def _find(path: bytes, spelling: re.Match[str], host: Host, is_numpys: bool) -> Found | None:
-    if not (original := originals.find(path, spelling[0])):
+def _find(
+    start: int, path: bytes, spelling: re.Match[str], host: Host, is_numpys: bool
+) -> Found | None:
+    if not (original := originals.find_import(start, path, spelling[0])):
         return None
     # Another library's function could have such a name by chance, but would have no ddot beside it.
     provider = _core.library_around(original)
@@ -85,5 +92,5 @@ def in_library(start: int, path: bytes, is_watching: bool, _blas: str | None) ->
         x for x in map(parse, _core.imports(start)) if x and (is_watching or x["routine"] in _OURS)
     ]
     host = host_of(start, path) if spellings else (0, 0, 0)
-    found = (_find(path, x, host, is_numpys) for x in spellings)
+    found = (_find(start, path, x, host, is_numpys) for x in spellings)
     return {x.original: x.stand_in() for x in found if x and (is_watching or x.gains)}

@@ -153,8 +153,8 @@ def _by_eigenvalues(a: Array, has_vectors: bool, how: Settings) -> list[Array]:
 
 
 def refused_by_svd(a: Array) -> Array:
-    """The elements for which NumPy's raises. Before 2.6, an infinity gave NaNs or never ended."""
-    refuses_infinity = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+    """The elements for which NumPy's raises. Before 2.5.4, an infinity gave NaNs or never ended."""
+    refuses_infinity = np.lib.NumpyVersion(np.__version__) >= "2.5.4"
     return np.asarray(~np.isfinite(a) if refuses_infinity else np.isnan(a))
 
 

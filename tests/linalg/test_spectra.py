@@ -195,7 +195,7 @@ def test_what_is_not_finite_gets_numpys_outcome(backend, rng, dtype, order, bad)
     a = normal(rng, (21, order, order), dtype)
     clean, others = a.copy(), np.arange(21) != 17
     a[17, -1, 0] = bad
-    is_refused = np.isnan(bad) or np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+    is_refused = np.isnan(bad) or np.lib.NumpyVersion(np.__version__) >= "2.5.4"
     has_iterations = order > 2
     for find, raises in [
         (linalg.svd, is_refused),

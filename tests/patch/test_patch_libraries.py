@@ -28,6 +28,11 @@ def build(folder, size="int32_t", *options):
     return str(folder / "user.so")
 
 
+def load(path):
+    """It gets its own BLAS even if the process offers another, as it does once MKL has run."""
+    return ctypes.CDLL(path, getattr(os, "RTLD_DEEPBIND", 0))
+
+
 def squares(library, a):
     c = np.empty_like(a)
     library.square_each(len(a), a.shape[-1], a.ctypes, c.ctypes)
@@ -43,7 +48,7 @@ def test_sizes_of_either_width_behind_the_same_name(tmp_path, rng, size):
     a, b = whole_numbers(rng, (1, 300, 300), "d"), whole_numbers(rng, (300,), "d")
     expected, c = (a @ a, b @ a[0]), np.empty(300)
     with pysme.patch_numpy():
-        library = ctypes.CDLL(build(tmp_path, size))
+        library = load(build(tmp_path, size))
         assert_equal(squares(library, a), expected[0])
         library.by_column(300, 300, a.ctypes, b.ctypes, c.ctypes)
         assert_equal(c, expected[1])
@@ -52,8 +57,25 @@ def test_sizes_of_either_width_behind_the_same_name(tmp_path, rng, size):
     assert gemm_calls(library) == 1
 
 
+@on_linux
+def test_a_library_is_reached_after_another_blas_has_offered_the_same_names(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    first.mkdir(), second.mkdir()
+    run_python(f"""
+        import ctypes, numpy as np, pysme
+        library = ctypes.CDLL({build(first)!r})
+        ctypes.CDLL({build(second, "int64_t")!r}, ctypes.RTLD_GLOBAL)
+        a = np.random.default_rng(0).integers(-9, 9, (300, 300)).astype(float)
+        c = np.empty_like(a)
+        with pysme.patch_numpy():
+            library.square_each(1, 300, a.ctypes, c.ctypes)
+        assert (c == np.einsum("ij,jk", a, a)).all()
+        assert ctypes.c_int64.in_dll(library, "gemm_calls").value == 0
+    """)
+
+
 def test_a_library_of_unknown_width_keeps_its_calls(tmp_path, rng):
-    library = ctypes.CDLL(build(tmp_path, "int64_t", "-DWITHOUT_DDOT"))
+    library = load(build(tmp_path, "int64_t", "-DWITHOUT_DDOT"))
     with pysme.report(show=False) as found:
         squares(library, normal(rng, (1, 100, 100), "d"))
     assert gemm_calls(library) == 1
@@ -61,7 +83,7 @@ def test_a_library_of_unknown_width_keeps_its_calls(tmp_path, rng):
 
 
 def test_results_that_come_back_as_from_f2c_are_left_alone(tmp_path):
-    library = ctypes.CDLL(build(tmp_path))
+    library = load(build(tmp_path))
     library.sum_of_dots.restype = ctypes.c_double
     with (
         configured(PYSME_REPRODUCIBLE="1"),
@@ -104,6 +126,7 @@ def test_a_library_with_openmp_lends_its_threads_and_may_call_from_them(tmp_path
         _PYSME_CPUS="4",
         PYSME_NUM_THREADS="4",
         OPENBLAS_NUM_THREADS="1",
+        MKL_NUM_THREADS="1",
     )
 
 

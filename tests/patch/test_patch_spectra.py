@@ -95,5 +95,5 @@ def test_an_infinity_does_not_reach_the_svd_that_would_never_end():
             try:
                 assert all(np.isnan(x).all() for x in np.linalg.svd(a))
             except np.linalg.LinAlgError:
-                assert np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+                assert np.lib.NumpyVersion(np.__version__) >= "2.5.4"
     """)
