@@ -56,6 +56,28 @@ def test_the_ordinary_cases_are_taken(mode):
     assert len(left) <= (0 if mode == "1" else 12), left
 
 
+@pytest.mark.parametrize("dtype", "FD")
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("own('getri')(u, np.arange(400))", "own('getrs')(u, np.arange(400), a)"),
+        *("own('potrs')(u, a)", "own('trtrs')(u, a)"),
+        *("own('trsm')(1, u, a)", "own('trsm')(1, u, a, side=1)"),
+    ],
+)
+def test_a_complex_infinity_among_given_pivots_is_left_to_the_original(expression, dtype):
+    """OpenBLAS divides by one to give zero, and MKL to give NaN."""
+    case = Case(expression, dtype, "none", 400, "default", 0)
+    arrays = differential.operands(case)
+    for pivot in (1, np.inf):
+        arrays["u"][65, 65] = pivot
+        expected = differential.outcome(case, arrays)
+        with pysme.report(show=False) as found:
+            got = differential.outcome(case, arrays)
+        assert not expected.exception and differential.compare(case, got, expected) is None
+        assert bool(found.taken) == (pivot == 1)
+
+
 def test_a_singular_matrix_is_refused_wherever_numpy_refuses_it(rng):
     stack = np.tile(np.eye(2), (300, 1, 1))
     for entries in itertools.product(range(1, 10), repeat=4):

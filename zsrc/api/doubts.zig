@@ -46,6 +46,14 @@ fn hadFiniteOperands(p: *const api.Product) bool {
     return top.isFinite() and left.isFinite();
 }
 
+/// Dividing by a complex infinity gives zero in some libraries and NaN in others, so a finite result proves nothing.
+pub fn mayDivideOtherwise(triangle: matrix.Matrix, order: i64) bool {
+    if (!triangle.type.isComplex() or triangle.structure == .unit_triangular) return false;
+    var diagonal = triangle;
+    diagonal.row_stride +%= triangle.column_stride;
+    return !Block.isFinite(.{ .m = diagonal, .rows = order, .columns = 1 });
+}
+
 /// Of a finished product. It reads the operands instead of the result if they are smaller.
 pub fn isFinite(p: *const api.Product) bool {
     const a, const b = operands(p);

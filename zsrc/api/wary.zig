@@ -128,16 +128,16 @@ export fn _pysme_level3_wary(routine: api.Routine, p: *const api.Product) Verdic
     const flags: cpu.FloatState = .read();
     defer flags.restore();
 
+    // Operands that will not be read need not exist.
+    if (matrix.equals(p.alpha, 0)) return .doubtful;
     if (routine == .trsm) {
-        if (!fits(p.c.type, c.elements())) return .doubtful;
+        if (!fits(p.c.type, c.elements()) or doubts.mayDivideOtherwise(p.a, p.m)) return .doubtful;
         var backup: Backup = .{};
         var verdict: Verdict = if (backup.keep(c)) run(routine, p) else |_| .undone;
         if (verdict == .sure and !c.isFinite()) verdict = .doubtful;
         backup.end(verdict);
         return leaving(verdict);
     }
-    // Operands that will not be read need not exist.
-    if (matrix.equals(p.alpha, 0)) return .doubtful;
     if (routine == .trmm) {
         return if (p.m >= least_trmm_order and doubts.cannotOverflow(p)) leaving(run(routine, p)) else .doubtful;
     }
@@ -193,6 +193,8 @@ const Attempt = struct {
         // Libraries differ on the last element of R's diagonal here: LAPACK makes it real, and MKL does not.
         const factors_complex = first.goal == .qr and !first.is_factored and first.a.type.isComplex();
         if (factors_complex and first.rows <= first.columns) return .doubtful;
+        const has_given_pivots = first.is_factored and first.goal != .qr;
+        if (has_given_pivots and doubts.mayDivideOtherwise(first.a, first.rows)) return .doubtful;
         var elements: i64 = 0;
         for (attempt.systems, backups[0..attempt.systems.len]) |*system, *backup| if (overwritten(system)) |block| {
             const panel = if (system.is_factored) 0 else system.rows * @min(system.columns + 1, panel_columns);
