@@ -86,7 +86,10 @@ core = Pybind11Extension(
     cxx_std=17,
     # Static destructors refer to __dso_handle, on which Apple's linker has failed beside Zig's.
     extra_compile_args=["-O2", "-g0", "-DNDEBUG", *["-fno-c++-static-destructors"] * IS_MACOS],
-    extra_link_args=["-Wl,-rpath,@loader_path" if IS_MACOS else "-Wl,-rpath,$ORIGIN"],
+    # Conda's Python asks for an older kind of path, which LD_LIBRARY_PATH cannot override.
+    extra_link_args=[
+        "-Wl,-rpath,@loader_path" if IS_MACOS else "-Wl,--enable-new-dtags,-rpath,$ORIGIN"
+    ],
 )
 
 setup(ext_modules=[core], cmdclass={"build_ext": BuildWithZig})
