@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "call.h"
 #include "pysme_private.h"
@@ -22,8 +23,9 @@ enum {
 
 // The matrices of a system, and the batch axes along which they are broadcast.
 struct Stack {
-    _pysme_system_axis axes[NPY_MAXDIMS];
-    int count = 0, taken = 0;
+    // On the heap, since a factorisation needs most of the smallest stack that Python allows.
+    std::vector<_pysme_system_axis> axes;
+    int taken = 0;
 
     // The last `own` axes of an array are its matrix's. A vector is a column.
     pysme_matrix take(py::handle given, int own) {
@@ -31,7 +33,7 @@ struct Stack {
         if (given.is_none()) return {};
         PyArrayObject *array = as_array(given);
         const int batch = PyArray_NDIM(array) - own;
-        for (; count < batch; count++) axes[count] = {1, {}};
+        if (batch > int(axes.size())) axes.resize(size_t(batch), {1, {}});
         // Innermost first, since arrays broadcast from their last axes.
         for (int i = 0; i < batch; i++) {
             if (PyArray_DIM(array, batch - 1 - i) == 1) continue;
@@ -48,16 +50,16 @@ struct Stack {
     Outcome call(pysme_status (*function)(const Problem *, _pysme_system_axis *, size_t,
                                           const pysme_options *, uint8_t, Outcome *),
                  const Problem &problem, int64_t depth, int64_t threads, uint8_t mode) {
-        std::reverse(axes, axes + count);
+        std::reverse(axes.begin(), axes.end());
         double items = 1;
-        for (int i = 0; i < count; i++) items *= double(axes[i].size);
+        for (const _pysme_system_axis &axis : axes) items *= double(axis.size);
         Outcome outcome = {};
         if (items == 0) return outcome;
         const double work =
             items * double(problem.rows) * double(problem.columns + 1) * double(depth + 8);
         count_call();
         const auto with = [&](const pysme_options *options) {
-            return function(&problem, axes, size_t(count), options, mode, &outcome);
+            return function(&problem, axes.data(), axes.size(), options, mode, &outcome);
         };
         if (!run(work, threads, with)) throw py::error_already_set();
         return outcome;
