@@ -180,8 +180,14 @@ def test_a_large_sum_still_takes_in_small_terms(backend, dtype, form):
     b = np.ones((*batch, n, k), dtype).swapaxes(-1, -2) if form == "by dots" else b
     a[..., 0] = b[..., 0, :] = 4096
     with configured(_PYSME_TUNING=tuning(chain_depth=64, most_depth=32, pieces_bytes=0)):
-        found = pysme.matmul(a, pysme.pack(b) if form == "packed" else b, dtype=np.float32)
-    assert (found >= 2**24 + k - block).all()
+        b = pysme.pack(b) if form == "packed" else b
+        found = pysme.matmul(a, b, dtype=np.float32)
+        engines = {pysme.explain(a, b, dtype=np.float32, threads=x).backend for x in (1, None)}
+    if len(engines) > 1:
+        # It has the same bits on a unit as on the cores, by taking the reproducible sum on both.
+        assert (found == 2**24 + k - 4096).all()
+    else:
+        assert (found >= 2**24 + k - block).all()
 
 
 @native_linux
