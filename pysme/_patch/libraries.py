@@ -56,6 +56,8 @@ def _library_folders() -> tuple[str, ...]:
         *site.getsitepackages(),
         site.getusersitepackages(),
     ]
+    # `pip install --target` puts packages in a folder of any name, perhaps beside the user's code.
+    folders += [str(Path(originals.NUMPY_FOLDER).with_name(x)) for x in ("numpy", "scipy")]
     folders += [x for x in sys.path if re.search(r"(site|dist)-packages$", x)]
     return ("<frozen ", *(os.path.join(x, "") for x in folders))
 
