@@ -73,7 +73,7 @@ def test_affinity_limits_the_default():
         import pysme
         assert pysme.get_num_threads() == pysme.info()["cpus"] == 1
     """
-    run_python(code, _PYSME_CPUS="")
+    run_python(code, _PYSME_CPUS="", _PYSME_SYSCTL="")
 
 
 @linux_only
