@@ -31,7 +31,7 @@ class PackedMatrix(Prepacked):
     _activations: str | None
     #: The values of a plain matrix from a file, which is packed on its first use.
     _unpacked: NDArray[Any] | None
-    #: Threads that pack those at once all take the first result. A lock could outlive a fork.
+    #: Threads that race to pack the matrix all take the first result. A lock could outlive a fork.
     _first: dict[str, _core.Panels]
 
     def __init__(

@@ -156,7 +156,7 @@ def operands(case):
         if rng.random() < 0.7:
             spoil(rng, x, case.flaw, name == "p")
     found = {name: laid_out(rng, x) for name, x in found.items()}
-    # A singular one is definite or not by its last bits, so both sides must get the same.
+    # A singular Gram matrix is definite or not by its last bits, so both runs get the same one.
     found["gram"] = np.einsum("xik,xjk->xij", found["s"], found["s"].conj())
     return found | {"c": found["a"].copy("F" if case.expression in SCIPY else "C")}
 

@@ -27,7 +27,7 @@ def find(path: bytes, name: str) -> int:
 
 
 def find_import(start: int, path: bytes, name: str) -> int:
-    """The address to which it does lead.
+    """The address to which a loaded library's use of a name leads, or 0.
 
     On its first call MKL offers its names, and those of its OpenMP, to the whole process. A library
     that was loaded before that goes on using what it found among its own dependencies.

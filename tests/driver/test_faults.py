@@ -184,7 +184,7 @@ def test_a_large_sum_still_takes_in_small_terms(backend, dtype, form):
         found = pysme.matmul(a, b, dtype=np.float32)
         engines = {pysme.explain(a, b, dtype=np.float32, threads=x).backend for x in (1, None)}
     if len(engines) > 1:
-        # It has the same bits on a unit as on the cores, by taking the reproducible sum on both.
+        # A product that may run on a unit or on the cores takes the reproducible sum on both.
         assert (found == 2**24 + k - 4096).all()
     else:
         assert (found >= 2**24 + k - block).all()

@@ -29,7 +29,7 @@ def build(folder, size="int32_t", *options):
 
 
 def load(path):
-    """It gets its own BLAS even if the process offers another, as it does once MKL has run."""
+    """Binds a library to its own BLAS, even once MKL has offered another to the process."""
     return ctypes.CDLL(path, getattr(os, "RTLD_DEEPBIND", 0))
 
 
